@@ -1,0 +1,1 @@
+"""Drawing one page as tiles."""

@@ -1,0 +1,1 @@
+"""A small fictional encyclopedia with questions, generated from a seed."""

@@ -1,0 +1,147 @@
+"""Runs a plan on this machine."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from pixelrag.engine.keys import digest
+from pixelrag.engine.parts import Shelf
+from pixelrag.engine.planner import parent_digests, plan, stored_state, upstream
+from pixelrag.engine.pool import build_in_pool
+from pixelrag.engine.stage import Context, Job, Outcome, Part, PartedStage, Stage
+from pixelrag.engine.store import Record, publish, seal
+
+log = logging.getLogger(__name__)
+
+RECORDED_PACKAGES = "pixelrag-lab bm25s faiss-cpu faiss-gpu libzim peft pillow torch trafilatura transformers"
+
+
+def run(targets: Sequence[Stage], context: Context) -> None:
+    """Builds whatever the targets lack."""
+    _preflight(targets, context)
+    for stage, _ in plan(targets, context):
+        # Asked again at each turn: a retry upstream, or another process, may have changed the answer.
+        if stored_state(stage, context) != "cached":
+            with _claim(stage, context):
+                if stored_state(stage, context) != "cached":
+                    _build(stage, context)
+                    continue
+        manifest = context.manifest(stage)
+        stage.accept(_outcome(manifest))
+        _announce(manifest, "cached")
+
+
+def _preflight(targets: Sequence[Stage], context: Context) -> None:
+    """Finds the user's mistakes before any long work, and the cheap ones before any download."""
+    inputs = list(dict.fromkeys(item for stage in upstream(targets) for item in stage.inputs()))
+    for item in inputs:
+        if not item.downloads and item.identity() is None:
+            item.obtain()
+    checked = set()
+    for stage in upstream(targets):
+        for item in stage.inputs():
+            if item.identity() is None:
+                item.obtain()
+        if stage.key not in checked and plan([stage], context)[-1][1] != "cached":
+            stage.check(context)
+        checked.add(stage.key)
+
+
+@contextmanager
+def _claim(stage: Stage, context: Context) -> Iterator[None]:
+    """Lets one process at a time build an artefact. The system releases a dead process's claim."""
+    context.store.work.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(context.store.work / f"{stage.name}-{stage.key}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("%-9s %s  waiting for another process that is building it", stage.name, stage.key)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _build(stage: Stage, context: Context) -> None:
+    started = time.monotonic()
+    parents = parent_digests(stage, context)
+    work = context.store.work / f"{stage.name}-{stage.key}"
+    aside, scratch = work / "aside", work / f"scratch-{digest(parents)}"
+    shutil.rmtree(aside, ignore_errors=True)
+    output = aside / "output"
+    output.mkdir(parents=True, exist_ok=True)
+    scratch.mkdir(exist_ok=True)
+
+    parts = _build_parts(stage, context, aside / "parts") if isinstance(stage, PartedStage) else {}
+    outcome = stage.build(Job(context, output, scratch, {name: folder for name, (folder, _) in parts.items()}))
+    for _, record in parts.values():
+        outcome.counts.update(record.counts)
+        outcome.failures += record.failures
+        outcome.details |= record.details
+    stage.accept(outcome)
+
+    record = Record(
+        stage=stage.name, key=stage.key, settings=stage.settings(), parents=parents, packages=_packages(), **vars(outcome)
+    )
+    record = seal(output, record, [folder for folder, _ in parts.values()])
+    folder = context.folder(stage)
+    if folder.exists():
+        folder.rename(aside / "replaced")
+    publish(output, folder)
+    shutil.rmtree(work, ignore_errors=True)
+    _announce(record, f"built in {time.monotonic() - started:.0f} s")
+
+
+def _build_parts(stage: PartedStage, context: Context, work: Path) -> dict[str, tuple[Path, Record]]:
+    shelf = Shelf.of(stage, context)
+
+    def is_done(part: Part) -> bool:
+        found = shelf.find(part)
+        return found is not None and not (context.retry_failed and found[1].transient_failures)
+
+    parts = list(stage.parts(context))
+    missing = [part for part in parts if not is_done(part)]
+    if missing:
+        total = sum(part.size for part in parts)
+        done = total - sum(part.size for part in missing)
+        with tqdm(total=total, initial=done, desc=stage.name, unit=stage.unit, leave=False, mininterval=1) as bar:
+            if stage.parallel and min(context.workers, len(missing)) > 1:
+                build_in_pool(stage, context, shelf, missing, work, bar.update)
+            else:
+                with stage.builder(context) as builder:
+                    for part in missing:
+                        shelf.build(part, builder, work, bar.update)
+    stored = {part.name: found for part in parts if (found := shelf.find(part))}
+    assert len(stored) == len(parts), f"{stage.name} lost a part"
+    return stored
+
+
+def _outcome(manifest: Record) -> Outcome:
+    outcome = Outcome(failures=manifest.failures, details=manifest.details)
+    outcome.counts.update(manifest.counts)
+    return outcome
+
+
+def _announce(manifest: Record, state: str) -> None:
+    counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in manifest.counts.items() if count)
+    log.info("%-9s %s  %s", manifest.stage, manifest.key, f"{state}: {counts}" if counts else state)
+    for failure in manifest.failures[:5]:
+        log.warning("%s failed: %s", failure["what"], failure["reason"])
+    if len(manifest.failures) > 5:
+        log.warning("manifest.json lists all %d failures", len(manifest.failures))
+
+
+def _packages() -> dict[str, str]:
+    versions = {}
+    for name in RECORDED_PACKAGES.split():
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

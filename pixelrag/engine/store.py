@@ -1,0 +1,115 @@
+"""The folder that holds artefacts. docs/architecture.md describes its layout."""
+
+import errno
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from pixelrag.engine.files import read_json, sync, write_json
+from pixelrag.engine.keys import checksum, digest
+from pixelrag.types import UserError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+class StoredFile(BaseModel):
+    bytes: int
+    sha256: str
+
+
+class Record(BaseModel):
+    """The manifest of an artefact or a part. It is written last, so its presence means the folder is whole."""
+
+    format: int = FORMAT
+    stage: str
+    key: str
+    settings: dict[str, Any] = {}
+    parents: dict[str, str] = {}
+    """The digest that each parent's manifest had."""
+    counts: dict[str, int] = {}
+    failures: list[dict[str, Any]] = []
+    details: dict[str, Any] = {}
+    packages: dict[str, str] = {}
+    files: dict[str, StoredFile] = {}
+
+    @property
+    def digest(self) -> str:
+        """Changes when the stored bytes do, as after a successful retry."""
+        return digest([self.key, {name: file.sha256 for name, file in self.files.items()}])
+
+    @property
+    def transient_failures(self) -> int:
+        return sum(failure["transient"] for failure in self.failures)
+
+
+def read_record(folder: Path) -> Record | None:
+    """The folder's manifest, or None if it is absent or any file that it lists is missing or cut short."""
+    try:
+        stored = read_json(folder / MANIFEST)
+        if stored["format"] > FORMAT:
+            raise UserError(f"{folder} was written by a newer release (format {stored['format']}). Upgrade to open it.")
+        record = Record.model_validate(stored)
+        whole = all((folder / name).stat().st_size == file.bytes for name, file in record.files.items())
+    except (FileNotFoundError, ValueError):
+        return None
+    return record if whole else None
+
+
+def seal(folder: Path, record: Record, linked_from: Iterable[Path] = ()) -> Record:
+    """Lists the folder's files in its manifest. Files linked from sealed folders are not read again."""
+    known = {}
+    for origin in linked_from:
+        if origin_record := read_record(origin):
+            known |= {_inode(origin / name): file for name, file in origin_record.files.items()}
+    files = {}
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        file = known.get(_inode(path))
+        if file is None:
+            sync(path)
+            file = StoredFile(bytes=path.stat().st_size, sha256=checksum(path))
+        files[path.relative_to(folder).as_posix()] = file
+    record = record.model_copy(update={"files": files})
+    write_json(folder / MANIFEST, record.model_dump())
+    return record
+
+
+def publish(aside: Path, folder: Path) -> None:
+    """Renames a sealed folder into place. If another process got there first, its equal result stands."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        aside.rename(folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+
+
+def _inode(path: Path) -> tuple[int, int]:
+    stat = path.stat()
+    return stat.st_dev, stat.st_ino
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @property
+    def cache(self) -> Path:
+        return self.root / ".cache"
+
+    @property
+    def work(self) -> Path:
+        return self.root / ".work"
+
+    @property
+    def parts(self) -> Path:
+        return self.root / ".parts"
+
+    def folder(self, stage: str, key: str) -> Path:
+        return self.root / stage / key
+
+    def manifest(self, stage: str, key: str) -> Record | None:
+        return read_record(self.folder(stage, key))

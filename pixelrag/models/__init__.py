@@ -1,0 +1,1 @@
+"""Encoders and chat models, each kind behind one interface."""

@@ -1,0 +1,1 @@
+"""Questions, answering and grading."""

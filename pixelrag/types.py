@@ -1,0 +1,37 @@
+"""What every layer shares."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+T = TypeVar("T")
+
+UNKEYED = object()
+Unkeyed = Annotated[T, UNKEYED]
+"""Marks a setting that cannot change a result, so it stays out of artefact keys. All others are in."""
+
+Share = Annotated[float, Field(ge=0, le=1)]
+UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class UserError(Exception):
+    """A problem the user can fix. The message gives the cause and the remedy, and is shown without a traceback."""
+
+
+class Spec(BaseModel):
+    """Validated, immutable settings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a model is given as one query or one piece of evidence: text, an image, or both."""
+
+    text: str = ""
+    image: "Image | None" = None
