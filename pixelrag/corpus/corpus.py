@@ -1,0 +1,63 @@
+"""A corpus as an input of stages."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pixelrag.corpus.pages import Source
+from pixelrag.corpus.sources.discovery import discover
+from pixelrag.corpus.specs import CorpusSpec
+from pixelrag.engine.inputs import Input
+from pixelrag.engine.keys import digest
+from pixelrag.engine.stage import Part
+from pixelrag.engine.store import Store
+from pixelrag.types import UserError
+
+ACCEPTED = "a ZIM archive, an HTML file, or a folder of them"
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus(Input):
+    path: Path
+    spec: CorpusSpec
+    store: Store
+    setting: str = "corpus.path"
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers get their pages with each part, so they need no listing."""
+        return {name: value for name, value in vars(self).items() if name != "sources"}
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return discover(self.path, self.spec, self.store) if self.path.exists() else []
+
+    @cached_property
+    def _identity(self) -> str | None:
+        return digest([source.identity() for source in self.sources]) if self.sources else None
+
+    def identity(self) -> str | None:
+        return self._identity
+
+    def obtain(self) -> None:
+        if not self.path.exists():
+            raise UserError(f"{self.setting}: {self.path} does not exist. Point it at {ACCEPTED}.")
+        patterns = " that the include and exclude patterns admit" if self.spec.include or self.spec.exclude else ""
+        raise UserError(f"{self.setting}: the corpus is empty, as {self.path} has no documents{patterns}. Give {ACCEPTED}.")
+
+    def parts(self) -> Iterator[Part]:
+        """Each part's payload is a source and what its `pages` takes."""
+        for source in self.sources:
+            for group in source.groups():
+                yield Part(group.name, group.content, group.size, (source, group.members), group.kin)
+
+    def locate(self, names: Collection[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for source in self.sources:
+            for name, ids in source.locate(names).items():
+                found.setdefault(name, []).extend(ids)
+        return found

@@ -1,0 +1,121 @@
+"""A page, and the interface of the places that pages come from."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pixelrag.engine.keys import digest
+
+Status = Literal["ok", "truncated", "empty", "failed"]
+
+HTML = "text/html"
+LOCAL_ORIGIN = "https://corpus.invalid/"
+"""Where the browser believes that files and ZIM entries live. Its requests are answered in process."""
+
+
+@dataclass(frozen=True)
+class Resource:
+    """One answer to the browser."""
+
+    body: bytes
+    media_type: str
+    charset: str | None = None
+    redirect: str | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    id: str
+    source: str
+    """The path under the corpus, or the URL."""
+    title: str = ""
+    url: str = ""
+    """Where it was published, if known."""
+    address: str = ""
+    """Where the browser loads it from."""
+    content: Resource = Resource(b"", HTML)  # noqa: RUF009 - immutable
+    error: str = ""
+    """Why it could not be read."""
+
+
+@dataclass(frozen=True)
+class PageRow:
+    """A row of `pages.parquet`."""
+
+    page_id: str
+    source: str
+    title: str
+    url: str
+    status: Status
+    detail: str
+
+
+@dataclass(frozen=True)
+class Group:
+    """Pages that are processed together."""
+
+    name: str
+    content: str
+    """Changes whenever one of the pages might."""
+    size: int
+    members: Any
+    """Whatever the source needs to list the pages again in another process."""
+    kin: tuple[str, ...] = ()
+
+
+class PageError(Exception):
+    """One page cannot be processed. The rest of the corpus carries on."""
+
+    def __init__(self, reason: str, *, transient: bool = False) -> None:
+        super().__init__(reason)
+        self.transient = transient
+
+
+class Source(ABC):
+    """Sent to worker processes with each group, so its pickled form must stay small."""
+
+    navigation: Sequence[str] = ()
+    """CSS selectors of what this kind of source puts around its content."""
+
+    @abstractmethod
+    def identity(self) -> str: ...
+
+    @abstractmethod
+    def groups(self) -> Iterator[Group]:
+        """Splits the pages without reading them."""
+
+    @abstractmethod
+    def pages(self, members: Any) -> Iterator[Page]: ...
+
+    @abstractmethod
+    def fetch(self, address: str) -> Resource | None:
+        """What the browser gets for a request. Nothing outside the source is ever returned."""
+
+    @abstractmethod
+    def locate(self, names: Collection[str]) -> dict[str, list[str]]:
+        """The ids of the pages that each path, title or URL stands for. Unknown names are left out."""
+
+
+def page_id(identity: str) -> str:
+    return digest(identity)
+
+
+def split_bits(count: int) -> int:
+    """Splitting in 2**bits gives about as many groups as a group has members, which suits ten pages or ten million."""
+    return int(math.log2(max(count, 1)) / 2)
+
+
+def hash_groups(prefix: str, members: Mapping[str, Any]) -> Iterator[tuple[str, tuple[str, ...], list[Any]]]:
+    """Buckets members by the first bits of their page id. Yields each bucket's name, its kin and its members.
+
+    A page changes bucket only when the corpus grows fourfold. A bucket then splits in two, which are its kin.
+    """
+    bits = split_bits(len(members))
+    buckets: dict[str, list[Any]] = {}
+    for identifier in sorted(members):
+        buckets.setdefault(f"{int(identifier[:8], 16):032b}"[:bits], []).append(members[identifier])
+    for code, bucket in buckets.items():
+        kin = [code[:length] for length in range(bits)] + [code + "0", code + "1"]
+        yield prefix + code, tuple(prefix + other for other in kin), bucket

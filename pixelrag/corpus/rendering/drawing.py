@@ -1,0 +1,70 @@
+"""What drawing a page gives, and how a page is cut and its tiles encoded."""
+
+import io
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from pixelrag.corpus.pages import Resource, Status
+from pixelrag.corpus.specs import MIN_TILE_HEIGHT, TileSpec
+from pixelrag.engine.keys import digest, digest_bytes
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+EXTENSIONS = {"webp": "webp", "png": "png", "jpeg": "jpg"}
+ENCODER_OPTIONS: dict[str, dict[str, Any]] = {
+    "webp": {"lossless": True, "method": 1, "quality": 0},
+    "png": {"compress_level": 1},
+    "jpeg": {"quality": 85},
+}
+
+
+@dataclass(frozen=True)
+class Tile:
+    data: bytes
+    extension: str
+    box: list[int]
+    """Left, top, right and bottom on the drawn page, in pixels."""
+    kind: str
+    links: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    status: Status
+    tiles: list[Tile] = field(default_factory=list)
+    detail: str = ""
+    requests: dict[str, str] = field(default_factory=dict)
+    """The fingerprint of what each address that the page asked for held."""
+    transient: bool = False
+
+
+def fingerprint(resource: Resource | None) -> str:
+    if resource is None:
+        return ""
+    return digest([digest_bytes(resource.body), resource.media_type, resource.charset, resource.redirect])
+
+
+def windows(height: int, content_bottom: int, spec: TileSpec) -> list[tuple[int, int]]:
+    """The top and bottom of each tile on a page.
+
+    A last strip under one patch high is dropped, as in the paper, unless content reaches into it. Then it starts
+    a little higher, so that the tile is tall enough to embed.
+    """
+    spans = [(0, min(spec.height, height))]
+    while (covered := spans[-1][1]) < height:
+        if height - covered < MIN_TILE_HEIGHT and content_bottom <= covered:
+            break
+        top = min(covered - spec.overlap, height - MIN_TILE_HEIGHT)
+        spans.append((top, min(top + spec.height, height)))
+    return spans
+
+
+def encode(image: "Image", spec: TileSpec) -> bytes:
+    buffer = io.BytesIO()
+    (image if image.mode == "RGB" else image.convert("RGB")).save(buffer, spec.format, **ENCODER_OPTIONS[spec.format])
+    return buffer.getvalue()
+
+
+def is_blank(image: "Image") -> bool:
+    return image.getcolors(1) is not None

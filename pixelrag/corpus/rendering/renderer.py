@@ -1,0 +1,99 @@
+"""Drawing page after page, whatever each one does to the browser."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pixelrag.corpus.pages import Page, PageError, Source
+from pixelrag.corpus.rendering import web
+from pixelrag.corpus.rendering.chromium import BrowserError, BrowserTimeoutError, find_browser
+from pixelrag.corpus.rendering.drawing import Drawing
+from pixelrag.corpus.rendering.fonts import describe_fonts
+from pixelrag.corpus.rendering.tab import Tab
+from pixelrag.corpus.specs import RenderSpec, TileSpec
+from pixelrag.types import UserError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+PAGES_PER_BROWSER = 200  # a browser's memory climbs for as long as it lives
+ATTEMPTS = 3
+INSTALL_FONTS = "Install fonts (Debian: `apt install fonts-liberation fonts-noto-cjk`, or put files in ~/.fonts)."
+
+
+class Renderer:
+    """Starts a browser when the first page needs one."""
+
+    def __init__(self, tiles: TileSpec, spec: RenderSpec) -> None:
+        self.tiles, self.spec = tiles, spec
+        self.environment: dict[str, Any] = {}
+        self._tab: Tab | None = None
+        self._pages_drawn = 0
+
+    def check(self) -> None:
+        """Raises a UserError unless a browser starts, draws text and understands the selectors to hide."""
+        try:
+            tab = self._ready_tab()
+        except BrowserError as error:
+            raise UserError(f"The browser could not draw text ({error}). It may have no fonts. {INSTALL_FONTS}") from error
+        missing = self.environment["missing_fonts"]
+        if "Latin" in missing:
+            raise UserError(f"The browser has no fonts, so tiles would show no text. {INSTALL_FONTS}")
+        if missing:
+            log.warning("No font here draws %s, so such text will show as boxes. %s", " or ".join(missing), INSTALL_FONTS)
+        for selector in self.spec.hide:
+            try:
+                tab.evaluate(f"void document.querySelector({json.dumps(selector)})")
+            except BrowserError as error:
+                raise UserError(f"render.hide: {selector!r} is not a CSS selector.") from error
+
+    def draw(self, page: Page, source: Source) -> Drawing:
+        if page.error:
+            raise PageError(page.error)
+
+        def capture(tab: Tab, layout: web.Layout) -> Drawing:
+            drawing = web.capture(tab, layout, self.tiles, self.spec)
+            if self.spec.javascript and not tab.javascript:
+                note = "drawn without its scripts, which hung or broke the browser"
+                return replace(drawing, detail="; ".join(filter(None, [drawing.detail, note])))
+            return drawing
+
+        return self._with_prepared(page, source, capture)
+
+    def _with_prepared(self, page: Page, source: Source, action: Callable[[Tab, web.Layout], T]) -> T:
+        """A browser that dies is replaced. If the page's scripts are to blame, it is drawn without them."""
+        javascript, reason = self.spec.javascript, ""
+        for attempt in range(ATTEMPTS):
+            tab = None
+            try:
+                tab = self._ready_tab()
+                tab.javascript = javascript
+                self._pages_drawn += 1
+                return action(tab, web.prepare(tab, page, source, self.spec))
+            except BrowserError as error:
+                self.close()
+                hung = isinstance(error, BrowserTimeoutError)
+                reason = f"not drawn within render.timeout={self.spec.timeout:g} s" if hung else str(error)
+                own_hang = hung and tab is not None and tab.committed
+                if own_hang and not javascript:
+                    break
+                if own_hang or attempt == ATTEMPTS - 2:
+                    javascript = False
+        raise PageError(reason, transient=True)
+
+    def _ready_tab(self) -> Tab:
+        if self._pages_drawn >= PAGES_PER_BROWSER:
+            self.close()
+        if self._tab is None:
+            executable = find_browser(self.spec.browser)
+            self._tab = Tab(executable, self.tiles.width, self.tiles.height, javascript=self.spec.javascript)
+            self.environment = self.environment or {"browser": self._tab.version, **describe_fonts(self._tab)}
+        return self._tab
+
+    def close(self) -> None:
+        tab, self._tab, self._pages_drawn = self._tab, None, 0
+        if tab is not None:
+            tab.close()

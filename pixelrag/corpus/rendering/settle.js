@@ -1,0 +1,96 @@
+// Brings a loaded page to the state in which a patient reader would see it.
+(() => {
+  const page = __pixelrag;
+  const TIMER_ROUNDS = 5;
+  const FEED_ROUNDS = 12; // a page that has grown at its end this often is taken to be endless
+  const WAIT_MS = 2000;
+
+  const scroll = (top) => window.scrollTo({ top, left: 0, behavior: "instant" });
+  const watchesScroll = () => page.watchesScroll || window.onscroll || document.onscroll;
+
+  // A call runs until it has a result or needs a frame, which is when scroll events and observers fire.
+  let stepped, running, askForFrame, frameDrawn;
+  const untilNeeded = () => Promise.race([running, new Promise((resolve) => (askForFrame = () => resolve({})))]);
+  async function nextFrame() {
+    if (!stepped) return page.nativeFrame();
+    await new Promise((resolve) => ((frameDrawn = resolve), askForFrame()));
+    await page.nextTask();
+  }
+
+  async function loaded() {
+    const busy = () =>
+      page.fetching > 0 || document.fonts.status === "loading" || [...document.images].some((image) => !image.complete);
+    for (const start = performance.now(); busy() && performance.now() - start < WAIT_MS; ) await page.nextTask();
+  }
+
+  async function idle() {
+    await loaded();
+    for (let round = 0; round < TIMER_ROUNDS && page.timers.size; round++) {
+      for (const [id, timer] of [...page.timers].sort((a, b) => a[1].due - b[1].due)) {
+        try {
+          if (page.timers.has(id)) timer.run();
+        } catch {
+          // The page's own error, which would only have reached its console.
+        }
+        await null;
+      }
+      await loaded();
+    }
+  }
+
+  // Returns whether the page was still growing when we stopped.
+  async function scrollThrough(maxHeight) {
+    let growths = 0;
+    for (let top = 0; top < Math.min(page.height(), maxHeight); top += innerHeight) {
+      const before = page.height();
+      scroll(top);
+      await nextFrame();
+      await idle();
+      const nearEnd = top + 3 * innerHeight >= before;
+      if (nearEnd && page.height() > before + 50 && ++growths >= FEED_ROUNDS) return true;
+    }
+    return false;
+  }
+
+  Object.assign(page, {
+    start(name, values, framesOnRequest) {
+      stepped = framesOnRequest;
+      running = Promise.resolve().then(async () => ({ result: await page[name](...values) }));
+      return untilNeeded();
+    },
+    resume: () => (frameDrawn(), untilNeeded()),
+
+    async prepare({ hide, maxHeight, scripted }) {
+      scroll(0);
+      page.reveal(hide);
+      if (document.scripts.length && scripted) await nextFrame();
+      await idle();
+      page.finishAnimations();
+      let tooWide = page.arrange();
+      let endless = false;
+      if (watchesScroll()) {
+        endless = await scrollThrough(maxHeight);
+        scroll(0);
+        await nextFrame();
+        page.reveal(hide);
+        await idle();
+        page.finishAnimations();
+        tooWide = page.arrange();
+      }
+      await loaded();
+      return { ...page.measure(), tooWide, endless, forward: page.forward };
+    },
+
+    // Returns where the window really is, since it cannot scroll past the page's end.
+    async show(top) {
+      scroll(top);
+      if (watchesScroll()) {
+        await nextFrame();
+        await idle();
+        page.unpin(); // scripts pin headers once the page has scrolled
+      }
+      page.finishAnimations();
+      return Math.round(scrollY);
+    },
+  });
+})();

@@ -1,0 +1,113 @@
+"""Units, which are tiles or chunks, stored as WebDataset tars beside a table of byte offsets."""
+
+import io
+import json
+import tarfile
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from pixelrag.engine.files import link
+from pixelrag.engine.stage import Job
+from pixelrag.engine.tables import concatenate, select_rows
+from pixelrag.types import Content
+
+PAGES = "pages.parquet"
+UNITS = "units.parquet"
+TEXT = "txt"
+
+
+@dataclass(frozen=True)
+class UnitRow:
+    """A row of `units.parquet`: where one unit's bytes are."""
+
+    unit_id: str
+    page_id: str
+    index: int
+    shard: str
+    offset: int
+    size: int
+    extension: str
+
+
+@dataclass(frozen=True)
+class Unit:
+    id: str
+    extension: str
+    data: bytes
+
+    def content(self) -> Content:
+        if self.extension == TEXT:
+            return Content(text=self.data.decode())
+        from PIL import Image
+
+        return Content(image=Image.open(io.BytesIO(self.data)).convert("RGB"))
+
+
+def unit_id(page_id: str, index: int) -> str:
+    return f"{page_id}-{index:04d}"
+
+
+def page_of(unit_id: str) -> str:
+    return unit_id.partition("-")[0]
+
+
+class ShardWriter:
+    """Writes one tar. Equal units give equal bytes, and no units give no file, since readers choke on empty tars."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rows: list[UnitRow] = []
+        self._open = ExitStack()
+        self._tar: tarfile.TarFile | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._open.__exit__(kind, error, trace)
+
+    def add(self, page_id: str, index: int, extension: str, data: bytes, **facts: Any) -> None:
+        identifier = unit_id(page_id, index)
+        offset = self._add_member(f"{identifier}.{extension}", data)
+        self._add_member(f"{identifier}.json", json.dumps({"page_id": page_id, "index": index, **facts}).encode())
+        self.rows.append(UnitRow(identifier, page_id, index, self.path.name, offset, len(data), extension))
+
+    def _add_member(self, name: str, data: bytes) -> int:
+        if self._tar is None:
+            self._tar = self._open.enter_context(tarfile.open(self.path, "w", format=tarfile.USTAR_FORMAT))  # noqa: SIM115
+        member = tarfile.TarInfo(name)
+        member.size = len(data)
+        offset = self._tar.offset + tarfile.BLOCKSIZE
+        self._tar.addfile(member, io.BytesIO(data))
+        return offset
+
+
+def assemble(job: Job, tables: dict[str, type]) -> None:
+    """Links the parts' shards into the artefact and joins their tables."""
+    for folder in job.parts.values():
+        for shard in folder.glob("*.tar"):
+            link(shard, job.output / shard.name)
+    for name, kind in tables.items():
+        concatenate((folder / name for folder in job.parts.values()), job.output / name, kind)
+
+
+def read_shard(path: Path) -> Iterator[Unit]:
+    with tarfile.open(path) as tar:
+        for member in tar:
+            identifier, _, extension = member.name.partition(".")
+            if extension != "json" and (file := tar.extractfile(member)):
+                yield Unit(identifier, extension, file.read())
+
+
+def find_units(folder: Path, ids: Collection[str]) -> dict[str, UnitRow]:
+    return {row.unit_id: row for row in select_rows(folder / UNITS, UnitRow, "unit_id", ids)}
+
+
+def read_unit(folder: Path, row: UnitRow) -> Unit:
+    with (folder / row.shard).open("rb") as shard:
+        shard.seek(row.offset)
+        return Unit(row.unit_id, row.extension, shard.read(row.size))

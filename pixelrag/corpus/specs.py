@@ -1,0 +1,44 @@
+"""Settings for reading, rendering and parsing a corpus."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from pixelrag.types import Share, Spec, Unkeyed, UserPath
+
+MIN_TILE_HEIGHT = 28  # as in the paper: a shorter strip is under one image patch
+
+
+class CorpusSpec(Spec):
+    path: UserPath | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+class TileSpec(Spec):
+    width: int = Field(875, ge=200, le=4096)
+    height: int = Field(1024, ge=MIN_TILE_HEIGHT, le=8192)
+    overlap: NonNegativeInt = 0
+    format: Literal["webp", "png", "jpeg"] = "webp"
+
+    @model_validator(mode="after")
+    def _windows_advance(self) -> Self:
+        if self.overlap >= self.height:
+            raise ValueError("overlap must be less than height")
+        return self
+
+
+class RenderSpec(Spec):
+    javascript: bool = True
+    strip_navigation: bool = True
+    hide: tuple[str, ...] = ()
+    max_height: PositiveInt = 200_000
+    timeout: Unkeyed[PositiveFloat] = 20
+    max_failed: Unkeyed[Share] = 0.1
+    browser: Unkeyed[str | None] = None
+
+
+class ChunkSpec(Spec):
+    parser: Literal["trafilatura"] = "trafilatura"
+    tokens: int = Field(1024, ge=8)
+    max_failed: Unkeyed[Share] = 0.1

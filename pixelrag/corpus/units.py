@@ -1,0 +1,32 @@
+"""What the stages that cut a corpus into units have in common."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pixelrag.corpus.corpus import Corpus
+from pixelrag.engine.stage import Context, Outcome, Part, PartedStage, limit_failures
+from pixelrag.types import UserError
+
+
+@dataclass(frozen=True, eq=False)
+class UnitStage(PartedStage):
+    """Its artefact holds shards, `units.parquet` and `pages.parquet`, so later stages treat tiles and chunks alike."""
+
+    unit = "page"
+    parallel = True
+    noun: ClassVar[str]
+    """What its units are called, and the name of their count in the manifest."""
+
+    corpus: Corpus
+
+    def parts(self, context: Context) -> Iterable[Part]:
+        return self.corpus.parts()
+
+    def require_units(self, outcome: Outcome, max_failed: float, setting: str) -> None:
+        limit_failures(outcome, outcome.counts["pages"], max_failed, "pages", setting)
+        if not outcome.counts[self.noun]:
+            raise UserError(
+                f"The corpus is empty: none of the {outcome.counts['pages']} pages in {self.corpus} gave any "
+                f"{self.noun}. Check that they have content, or leave out the systems that use {self.noun}."
+            )
