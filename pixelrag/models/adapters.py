@@ -1,0 +1,59 @@
+"""LoRA adapters in PEFT's format, with keys relative to an encoder's bare model."""
+
+import json
+from pathlib import Path
+
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from safetensors.torch import load_file, save_file
+
+from pixelrag.models.encoder import Encoder
+from pixelrag.models.specs import LoraSpec
+from pixelrag.types import UserError
+
+CONFIG = "adapter_config.json"
+WEIGHTS = "adapter_model.safetensors"
+
+
+def add_lora(encoder: Encoder, spec: LoraSpec) -> PeftModel:
+    """Freezes the encoder and adds trainable layers to it, in place."""
+    targets = [encoder.text_lora_targets, encoder.vision_lora_targets if spec.vision else None]
+    config = LoraConfig(
+        r=spec.rank,
+        lora_alpha=spec.alpha or spec.rank,
+        lora_dropout=spec.dropout,
+        target_modules="|".join(filter(None, targets)),
+    )
+    return get_peft_model(encoder.model, config)
+
+
+def save_adapter(model: PeftModel, folder: Path, base_name: str) -> None:
+    """Like `save_pretrained`, without the path of this machine's copy of the base model, or a look at the hub."""
+    save_file(get_peft_model_state_dict(model, save_embedding_layers=False), folder / WEIGHTS)
+    config = model.peft_config["default"].to_dict() | {"base_model_name_or_path": base_name, "inference_mode": True}
+    (folder / CONFIG).write_text(json.dumps(config, indent=1, sort_keys=True))
+
+
+def load_adapter_weights(model: PeftModel, path: Path) -> None:
+    """PEFT only warns about keys that match nothing, which leaves the adapter with no effect."""
+    stored = load_file(path)
+    expected = get_peft_model_state_dict(model, save_embedding_layers=False)
+    unmatched = sorted(
+        name for name in {*stored, *expected} if name not in stored or name not in expected
+        or stored[name].shape != expected[name].shape
+    )  # fmt: skip
+    if unmatched:
+        raise UserError(
+            f"The adapter {path} does not fit this model: {len(unmatched)} tensors differ, such as {unmatched[0]}."
+        )
+    set_peft_model_state_dict(model, stored)
+
+
+def merge_adapter(encoder: Encoder, folder: Path) -> None:
+    config = LoraConfig.from_pretrained(str(folder))
+    config.base_model_name_or_path = None
+    try:
+        model = get_peft_model(encoder.model, config)
+    except ValueError as error:
+        raise UserError(f"The adapter {folder} does not fit this model: {error}") from error
+    load_adapter_weights(model, folder / WEIGHTS)
+    model.merge_and_unload()

@@ -1,0 +1,52 @@
+"""The interface of all encoders. Training, indexing and search all go through `prepare` and `forward`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from pixelrag.models.specs import EncoderSpec, Role
+from pixelrag.types import Content, UserError
+
+Batch = dict[str, Tensor]
+
+
+class Encoder(nn.Module, ABC):
+    text_lora_targets: ClassVar[str]
+    vision_lora_targets: ClassVar[str | None] = None
+    """Regular expressions over the module names of `model`."""
+
+    model: Any
+
+    def __init__(self, spec: EncoderSpec, folder: Path) -> None:
+        super().__init__()
+        self.spec = spec
+
+    @abstractmethod
+    def prepare(self, items: Sequence[Content], role: Role) -> Batch:
+        """Tokenises and resizes, on the CPU."""
+
+    @abstractmethod
+    def pool(self, batch: Batch) -> Tensor:
+        """[items, dimension], not yet normalised."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[items, dimension] unit vectors in float32."""
+        device = next(self.parameters()).device
+        pooled = self.pool({name: tensor.to(device) for name, tensor in batch.items()})
+        return nn.functional.normalize(pooled.float(), dim=-1)
+
+    @torch.inference_mode()
+    def encode(self, items: Sequence[Content], role: Role) -> NDArray[np.float32]:
+        vectors = self(self.prepare(items, role))
+        if not vectors.isfinite().all():
+            raise UserError(f"{self.spec.name} gave vectors that are not finite. Try the encoder with dtype=float32.")
+        return vectors.cpu().numpy()
+
+    def instruction(self, role: Role) -> str:
+        return self.spec.query_instruction if role == "query" else self.spec.document_instruction

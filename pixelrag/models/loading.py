@@ -1,0 +1,47 @@
+"""Loading weights strictly: transformers only warns when it leaves a layer random."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+
+from pixelrag.models.specs import Dtype
+from pixelrag.types import UserError
+
+# Everything that these would report is checked below.
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+def load_weights(model_class: Any, folder: Path, dtype: Dtype) -> Any:
+    try:
+        model, report = model_class.from_pretrained(
+            folder, dtype=getattr(torch, dtype), output_loading_info=True, ignore_mismatched_sizes=True
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise UserError(f"The model in {folder} cannot be loaded: {str(error).splitlines()[0]}") from error
+    absent = sorted([*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])])
+    if absent:
+        raise UserError(
+            f"The model in {folder} lacks {len(absent)} of the tensors that {type(model).__name__} needs, such as "
+            f"{absent[0]}. Download it again, or check that it is the kind of model that the config says."
+        )
+    return model.eval()
+
+
+def load_processor(processor_class: Any, folder: Path, **options: Any) -> Any:
+    try:
+        return processor_class.from_pretrained(folder, **options)
+    except (OSError, ValueError) as error:
+        raise UserError(f"The model in {folder} has no usable processor: {str(error).splitlines()[0]}") from error
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(f"device={name}, but torch sees {torch.cuda.device_count()} GPUs. Try device=auto.")
+    return device
