@@ -1,5 +1,6 @@
 """The chunk stage: pages to windows of parsed text."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -73,7 +74,9 @@ class Chunk(UnitStage):
 
 def parse(page: Page) -> str:
     """The main text as Markdown, with tables and without links or images, as in the paper's baseline."""
-    import trafilatura
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "SOCKS support")  # about downloads, which it never makes here
+        import trafilatura
 
     text, _ = decode(page.content)
     return trafilatura.extract(text, output_format="markdown", include_tables=True, include_comments=False) or ""

@@ -47,7 +47,9 @@ class Corpus(Input):
         if not self.path.exists():
             raise UserError(f"{self.setting}: {self.path} does not exist. Point it at {ACCEPTED}.")
         patterns = " that the include and exclude patterns admit" if self.spec.include or self.spec.exclude else ""
-        raise UserError(f"{self.setting}: the corpus is empty, as {self.path} has no documents{patterns}. Give {ACCEPTED}.")
+        raise UserError(
+            f"{self.setting}: the corpus is empty, as {self.path} has no documents{patterns}. Give {ACCEPTED}."
+        )
 
     def parts(self) -> Iterator[Part]:
         """Each part's payload is a source and what its `pages` takes."""

@@ -35,7 +35,7 @@ class Page:
     """Where it was published, if known."""
     address: str = ""
     """Where the browser loads it from."""
-    content: Resource = Resource(b"", HTML)  # noqa: RUF009 - immutable
+    content: Resource = Resource(b"", HTML)
     error: str = ""
     """Why it could not be read."""
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from pixelrag.engine.files import link
 from pixelrag.engine.stage import Job
-from pixelrag.engine.tables import concatenate, select_rows
+from pixelrag.engine.tables import concatenate, count_values, select_rows
 from pixelrag.types import Content
 
 PAGES = "pages.parquet"
@@ -93,6 +93,11 @@ def assemble(job: Job, tables: dict[str, type]) -> None:
             link(shard, job.output / shard.name)
     for name, kind in tables.items():
         concatenate((folder / name for folder in job.parts.values()), job.output / name, kind)
+
+
+def shard_sizes(folder: Path) -> dict[str, int]:
+    """The number of units in each shard of an artefact."""
+    return count_values(folder / UNITS, "shard")
 
 
 def read_shard(path: Path) -> Iterator[Unit]:

@@ -71,7 +71,9 @@ class TilePartWriter:
             self.shard.add(page.id, index, tile.extension, tile.data, source=page.source, box=tile.box, kind=tile.kind)
             self.tiles.append(TileRow(unit_id(page.id, index), tile.box, tile.kind, tile.links))
         count = len(drawing.tiles)
-        self.pages.append(RenderedPage(page.id, page.source, page.title, page.url, drawing.status, drawing.detail, count))
+        self.pages.append(
+            RenderedPage(page.id, page.source, page.title, page.url, drawing.status, drawing.detail, count)
+        )
         self.outcome.counts.update({"pages": 1, drawing.status: 1, "tiles": count})
         if drawing.status == "failed":
             self.outcome.fail(page.source, drawing.detail, transient=drawing.transient)

@@ -89,7 +89,12 @@ def _build(stage: Stage, context: Context) -> None:
     stage.accept(outcome)
 
     record = Record(
-        stage=stage.name, key=stage.key, settings=stage.settings(), parents=parents, packages=_packages(), **vars(outcome)
+        stage=stage.name,
+        key=stage.key,
+        settings=stage.settings(),
+        parents=parents,
+        packages=_packages(),
+        **vars(outcome),
     )
     record = seal(output, record, [folder for folder, _ in parts.values()])
     folder = context.folder(stage)

@@ -1,27 +1,32 @@
-"""Parquet tables, whose columns are declared by dataclasses."""
+"""Parquet tables, whose columns are declared by dataclasses. Arrow is imported late, to keep planning quick."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Row = TypeVar("Row")
 
-SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
+SCALARS = {str: "string", int: "int64", float: "float64", bool: "bool"}
 ROW_GROUP = 65_536
 
 
 def write_rows(path: Path, kind: type[Row], rows: Iterable[Row]) -> None:
     """The column types follow from `kind`, so they hold for empty tables and all-null columns too."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     pq.write_table(pa.Table.from_pylist([vars(row) for row in rows], _schema(kind)), path, compression="zstd")
 
 
 def read_rows(path: Path, kind: type[Row]) -> Iterator[Row]:
+    import pyarrow.parquet as pq
+
     with pq.ParquetFile(path) as table:
         for batch in table.iter_batches(batch_size=4096):
             yield from (kind(**row) for row in batch.to_pylist())
@@ -29,13 +34,34 @@ def read_rows(path: Path, kind: type[Row]) -> Iterator[Row]:
 
 def select_rows(path: Path, kind: type[Row], column: str, values: Collection[str]) -> list[Row]:
     """The rows whose `column` is among `values`, without making Python objects of the others."""
+    import pyarrow.parquet as pq
+
     if not values:
         return []
-    return [kind(**row) for row in pq.read_table(path, filters=[(column, "in", list(values))]).to_pylist()]
+    table = pq.read_table(path, columns=_schema(kind).names, filters=[(column, "in", list(values))])
+    return [kind(**row) for row in table.to_pylist()]
+
+
+def take(path: Path, column: str, rows: Sequence[int]) -> list[Any]:
+    """One column's values at the given row numbers."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    return pq.read_table(path, columns=[column])[column].take(pa.array(rows, pa.int64())).to_pylist()
+
+
+def count_values(path: Path, column: str) -> dict[Any, int]:
+    import pyarrow.parquet as pq
+
+    counts = pq.read_table(path, columns=[column], read_dictionary=[column])[column].value_counts()
+    return {entry["values"]: entry["counts"] for entry in counts.to_pylist()}
 
 
 def concatenate(sources: Iterable[Path], target: Path, kind: type) -> None:
     """Joins tables, holding little more than one of them in memory."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     with pq.ParquetWriter(target, _schema(kind), compression="zstd") as writer:
         held, rows = [], 0
         for source in sources:
@@ -50,15 +76,19 @@ def concatenate(sources: Iterable[Path], target: Path, kind: type) -> None:
 
 
 @cache
-def _schema(kind: type) -> pa.Schema:
+def _schema(kind: type) -> "pa.Schema":
+    import pyarrow as pa
+
     hints = get_type_hints(kind)
     return pa.schema([(item.name, _arrow_type(hints[item.name])) for item in fields(kind)])
 
 
-def _arrow_type(hint: Any) -> pa.DataType:
+def _arrow_type(hint: Any) -> "pa.DataType":
+    import pyarrow as pa
+
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is UnionType:
         return _arrow_type(next(argument for argument in arguments if argument is not NoneType))
     if origin is list:
         return pa.list_(_arrow_type(arguments[0]))
-    return pa.string() if origin is Literal else SCALARS[hint]
+    return pa.string() if origin is Literal else pa.type_for_alias(SCALARS[hint])

@@ -53,7 +53,9 @@ def find_browser(configured: str | None = None) -> str:
     downloads = [
         str(path)
         for folder in folders
-        for path in sorted(Path(folder).expanduser().glob("chromium_headless_shell-*/*/*headless[-_]shell"), reverse=True)
+        for path in sorted(
+            Path(folder).expanduser().glob("chromium_headless_shell-*/*/*headless[-_]shell"), reverse=True
+        )
     ]
     for name in (*NAMES[:2], *downloads, *NAMES[2:]):
         if found := shutil.which(name):

@@ -38,12 +38,16 @@ class Renderer:
         try:
             tab = self._ready_tab()
         except BrowserError as error:
-            raise UserError(f"The browser could not draw text ({error}). It may have no fonts. {INSTALL_FONTS}") from error
+            raise UserError(
+                f"The browser could not draw text ({error}). It may have no fonts. {INSTALL_FONTS}"
+            ) from error
         missing = self.environment["missing_fonts"]
         if "Latin" in missing:
             raise UserError(f"The browser has no fonts, so tiles would show no text. {INSTALL_FONTS}")
         if missing:
-            log.warning("No font here draws %s, so such text will show as boxes. %s", " or ".join(missing), INSTALL_FONTS)
+            log.warning(
+                "No font here draws %s, so such text will show as boxes. %s", " or ".join(missing), INSTALL_FONTS
+            )
         for selector in self.spec.hide:
             try:
                 tab.evaluate(f"void document.querySelector({json.dumps(selector)})")

@@ -106,7 +106,9 @@ class Tab:
         browser.session = browser.call("Target.attachToTarget", targetId=self._frame, flatten=True)["sessionId"]
         browser.call("Page.enable")
         browser.call("Fetch.enable")
-        browser.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        browser.call(
+            "Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False
+        )
         browser.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": "light"}])
         browser.call("Page.addScriptToEvaluateOnNewDocument", source=script("isolate.js"))
 

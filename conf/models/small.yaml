@@ -1,0 +1,31 @@
+# @package _global_
+# Pretrained models that run on a laptop's CPU.
+models:
+  encoder:
+    name: google/siglip2-base-patch16-224
+    family: siglip
+  text_encoder:
+    name: intfloat/e5-small-v2
+    family: mean_pooled
+    query_instruction: "query: "
+    document_instruction: "passage: "
+    max_tokens: 512
+
+chunks:
+  tokens: 500  # with its prefix, a chunk fits the text encoder
+
+reader:
+  model: HuggingFaceTB/SmolVLM-256M-Instruct
+  longest_edge: 1024  # a whole tile unshrunk; its default of 2048 only enlarges it, at five times the cost
+  max_tokens: 16
+  question_first: false
+
+train:
+  steps: 40
+  batch_size: 16
+  chunk_size: 16
+  lr: 2.0e-4
+  warmup_steps: 3
+  temperature: 0.02
+  save_every: 5
+  lora: {rank: 16, alpha: 32}

@@ -1,0 +1,26 @@
+# @package _global_
+# The paper's code path with a few random layers: no download, and no meaning in the scores.
+defaults:
+  - paper
+  - _self_
+
+models:
+  encoder:
+    name: tiny
+    revision: null
+    dtype: float32
+    max_pixels: 65536
+
+reader:
+  model: tiny
+  dtype: float32
+  max_tokens: 8
+  thinking: null
+
+train:
+  steps: 8
+  batch_size: 8
+  lr: 1.0e-3
+  warmup_steps: 2
+  save_every: 2
+  lora: {rank: 4}

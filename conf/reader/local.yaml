@@ -1,0 +1,2 @@
+# In process, through transformers. The models group says which model.
+backend: local

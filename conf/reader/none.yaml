@@ -1,0 +1,2 @@
+# Score retrieval alone.
+backend: none

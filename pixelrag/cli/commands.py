@@ -1,0 +1,47 @@
+"""What each command does. Results go to stdout, and progress to stderr."""
+
+import json
+
+import yaml
+
+from pixelrag.demo.files import write_demo
+from pixelrag.engine import local
+from pixelrag.engine.files import read_json
+from pixelrag.engine.planner import plan
+from pixelrag.evaluation.evaluate import REPORT, RESULTS
+from pixelrag.evaluation.table import as_text
+from pixelrag.pipeline.graph import Graph
+from pixelrag.pipeline.specs import RunSpec
+
+
+def build(stage: str, spec: RunSpec) -> None:
+    graph = _graph(spec)
+    targets = graph.targets(stage)
+    local.run(targets, graph.context)
+    folders = list(dict.fromkeys(graph.context.folder(target) for target in targets))
+    if stage == "evaluate":
+        results = read_json(folders[0] / RESULTS)
+        print(json.dumps(results) if spec.format == "json" else f"{as_text(results)}\n\nReport: {folders[0] / REPORT}")
+    print(*folders, sep="\n")
+
+
+def show_plan(spec: RunSpec) -> None:
+    """Without questions there is nothing to evaluate, so the plan ends at the index."""
+    graph = _graph(spec)
+    steps = plan(graph.targets("evaluate" if spec.questions.path else "index"), graph.context)
+    if spec.format == "json":
+        print(json.dumps([{"stage": stage.name, "key": stage.key, "state": state} for stage, state in steps], indent=1))
+        return
+    for stage, state in steps:
+        absent = [str(item) for item in stage.inputs() if item.identity() is None]
+        print(f"{stage.name:9} {stage.key}  {state}{': needs ' + ', '.join(absent) if absent else ''}")
+
+
+def show_config(spec: RunSpec) -> None:
+    config = spec.model_dump(mode="json", exclude={"system": {"__all__": {"tiles", "chunks", "index", "encoder"}}})
+    print(json.dumps(config, indent=1) if spec.format == "json" else yaml.safe_dump(config, sort_keys=False).strip())
+
+
+def _graph(spec: RunSpec) -> Graph:
+    write_demo(spec.demo)
+    return Graph(spec)

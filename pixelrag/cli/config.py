@@ -1,0 +1,100 @@
+"""From command-line overrides, through Hydra, to a validated RunSpec."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ValidationError
+from yaml import YAMLError
+
+from pixelrag.models.specs import EncoderSpec
+from pixelrag.pipeline.specs import RunSpec
+from pixelrag.types import UserError
+
+GROUPS = ("experiment", "models", "reader")
+FREE_TEXT = re.compile(r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|\w+_instruction)$")
+
+
+def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunSpec:
+    config = compose_config(overrides, config_dir)
+    try:
+        return RunSpec.model_validate(config)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            raise _unknown_key(key) from None
+        raise UserError(f"{key}{': ' if key else ''}{problem['msg'].removeprefix('Value error, ')}.") from None
+
+
+def compose_config(overrides: Sequence[str], config_dir: Path | None = None) -> dict[str, Any]:
+    """The specs' defaults, then `conf/`, then the overrides."""
+    ConfigStore.instance().store(name="spec_defaults", node=defaults(RunSpec))
+    arguments = [_protect_text(override) for override in overrides]
+    if config_dir is not None:
+        if not config_dir.is_dir():
+            raise UserError(f"--config-dir: {config_dir} is not a folder.")
+        arguments.append(f"hydra.searchpath=[{_quote(f'file://{config_dir.absolute()}')}]")
+    try:
+        with initialize_config_module("pixelrag.conf", version_base="1.3"):
+            return OmegaConf.to_container(compose("config", arguments), resolve=True)  # type: ignore[return-value]
+    except OverrideParseException as error:
+        key = error.override.partition("=")[0]
+        raise UserError(
+            f"Cannot read the override of {key}. Write KEY=VALUE, with lists as [a,b] and other text in quotes."
+        ) from None
+    except MissingConfigException as error:
+        options = f" Choose from: {', '.join(error.options)}." if error.options else ""
+        raise UserError(f"There is no config {error.missing_cfg_file}.{options}") from None
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        if unknown := re.match(r"Could not override '([^']+)'", str(error)):
+            raise _unknown_key(unknown[1]) from None
+        raise UserError(f"The config cannot be composed: {' '.join(str(error).split())}") from None
+
+
+def defaults(spec: type[BaseModel]) -> dict[str, Any]:
+    """Every setting that has a default, as plain data."""
+    values: dict[str, Any] = {}
+    for name, field in spec.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            values[name] = defaults(field.annotation)
+        elif not field.is_required():
+            values[name] = str(field.default) if isinstance(field.default, Path) else field.default
+    return values
+
+
+def known_keys() -> list[str]:
+    def flatten(section: dict[str, Any], prefix: str) -> Iterator[str]:
+        for name, value in section.items():
+            yield from flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
+
+    encoders = [f"models.{role}.{name}" for role in ("encoder", "text_encoder") for name in EncoderSpec.model_fields]
+    return sorted({*flatten(defaults(RunSpec), ""), *encoders})
+
+
+def _unknown_key(key: str) -> UserError:
+    if key.startswith("system."):
+        return UserError(f"Unknown config key {key}. To add a system or change part of one, start the override with +.")
+    close = difflib.get_close_matches(key, [*known_keys(), *GROUPS], n=1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    return UserError(f"Unknown config key {key}. {hint}`pixelrag config` lists them all.")
+
+
+def _protect_text(override: str) -> str:
+    """Quotes paths and names, in which Hydra's grammar would trip over brackets, commas and accents."""
+    key, separator, value = override.partition("=")
+    already_hydra = value == "null" or "${" in value or (len(value) > 1 and value[0] == value[-1] and value[0] in "'\"")
+    if not separator or already_hydra or not FREE_TEXT.search(key.lstrip("+")):
+        return override
+    return f"{key}={_quote(value)}"
+
+
+def _quote(text: str) -> str:
+    return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + ("\\'" if found[2] else ""), text) + "'"

@@ -1,0 +1,89 @@
+"""The entry point. It imports nothing heavy before it knows the command."""
+
+import argparse
+import errno
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+COMMANDS = {
+    "run": "build everything, print the table and write the report",
+    "render": "pages to shards of screenshot tiles",
+    "chunk": "pages to shards of parsed text",
+    "pairs": "training questions to (question, tile) pairs",
+    "train": "fine-tune the encoder with LoRA",
+    "embed": "tiles or chunks to vectors",
+    "index": "build the search indexes",
+    "evaluate": "the same as run",
+    "plan": "show what is cached and what would be built",
+    "config": "print every setting, with the overrides applied",
+}
+EXAMPLES = """examples:
+  pixelrag run experiment=demo
+  pixelrag run corpus.path=docs/ questions.path=questions.jsonl models=small reader=none
+  pixelrag render corpus.path=wikipedia.zim tiles.height=512 workers=8
+  pixelrag plan experiment=demo k=3 format=json
+
+A stage command builds whatever it lacks upstream, and prints its folder last."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parser().parse_intermixed_args(arguments)
+    _set_up_process()
+    from pixelrag.types import UserError
+
+    try:
+        _dispatch(options)
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit would fail again
+        sys.exit(1)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space" if full else "Check the path and its permissions"
+        sys.exit(f"error: {error}. {remedy}, then run again; finished work is kept.")
+    except KeyboardInterrupt:
+        print("Interrupted. The same command carries on from here.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _dispatch(options: argparse.Namespace) -> None:
+    from pixelrag.cli import commands
+    from pixelrag.cli.config import load_config
+
+    spec = load_config(options.overrides, options.config_dir)
+    if options.command == "plan":
+        commands.show_plan(spec)
+    elif options.command == "config":
+        commands.show_config(spec)
+    else:
+        commands.build("evaluate" if options.command == "run" else options.command, spec)
+
+
+def _parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:9} {summary}" for name, summary in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="pixelrag",
+        description=f"Retrieve and read screenshots, and compare that with parsed text.\n\ncommands:\n{listing}",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the commands above")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="Hydra overrides")
+    parser.add_argument(
+        "--config-dir", type=Path, metavar="DIR", help="your own config groups, as DIR/experiment/NAME.yaml"
+    )
+    return parser
+
+
+def _set_up_process() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    log = logging.getLogger("pixelrag")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    # Unwinding closes the browsers and workers.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))

@@ -1,0 +1,126 @@
+"""The whole config, validated. docs/configuration.md explains each key."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, RenderSpec, TileSpec
+from pixelrag.demo.specs import DemoSpec
+from pixelrag.evaluation.scores import Grader
+from pixelrag.models.specs import EncoderSpec, ReaderSpec
+from pixelrag.retrieval.specs import Bm25Spec, IndexSpec
+from pixelrag.training.specs import RecipeSpec
+from pixelrag.types import Spec, UserPath
+
+
+class QuestionsSpec(Spec):
+    path: UserPath | None = None
+
+
+class TrainSpec(RecipeSpec):
+    corpus: CorpusSpec = CorpusSpec()
+    questions: QuestionsSpec = QuestionsSpec()
+    positive: Literal["first", "best"] = "first"
+
+    @property
+    def recipe(self) -> RecipeSpec:
+        return RecipeSpec(**{name: getattr(self, name) for name in RecipeSpec.model_fields})
+
+
+class ModelsSpec(Spec):
+    encoder: EncoderSpec
+    text_encoder: EncoderSpec
+
+
+class SystemSpec(Spec):
+    """What is indexed, how it is searched, and how the reader is shown it."""
+
+    units: Literal["tiles", "chunks"] | None = None
+    retriever: Literal["dense", "bm25"] = "dense"
+    tuned: bool = False
+    compression: float = Field(1, ge=1, le=256)
+    # The run's sections of these names, with this system's own changes laid over them.
+    tiles: TileSpec
+    chunks: ChunkSpec
+    index: IndexSpec
+    encoder: EncoderSpec
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.retriever == "bm25" and (self.units != "chunks" or self.tuned):
+            raise ValueError("bm25 needs units=chunks, and cannot be tuned")
+        if self.units == "tiles" and not self.encoder.sees_images:
+            raise ValueError(f"{self.encoder.name} is set up as a text encoder, so it cannot embed tiles")
+        if self.units != "tiles" and self.compression != 1:
+            raise ValueError("compression applies to tiles only")
+        return self
+
+
+class RunSpec(Spec):
+    title: str = "Pixels against text"
+    corpus: CorpusSpec = CorpusSpec()
+    questions: QuestionsSpec = QuestionsSpec()
+    demo: DemoSpec = DemoSpec()
+    systems: tuple[str, ...] | None = Field(None, min_length=1)
+    k: PositiveInt = 3
+    depth: int = Field(100, ge=10)
+    grader: Grader = "containment"
+    seed: NonNegativeInt = 0
+
+    tiles: TileSpec = TileSpec()
+    render: RenderSpec = RenderSpec()
+    chunks: ChunkSpec = ChunkSpec()
+    models: ModelsSpec
+    index: IndexSpec = IndexSpec()
+    bm25: Bm25Spec = Bm25Spec()
+    train: TrainSpec = TrainSpec()
+    reader: ReaderSpec = ReaderSpec()
+    system: dict[str, SystemSpec]
+
+    store: UserPath = Field(Path("store"), validate_default=True)
+    executor: Literal["local"] = "local"
+    workers: PositiveInt | None = None
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    batch_size: PositiveInt = 16
+    retry_failed: bool = True
+    format: Literal["text", "json"] = "text"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _systems_inherit(cls, config: dict[str, Any]) -> dict[str, Any]:
+        def complete(system: Any) -> Any:
+            if not isinstance(system, dict):
+                return system
+            encoder = config["models"]["encoder" if system.get("units") == "tiles" else "text_encoder"]
+            shared = {name: config.get(name, {}) for name in ("tiles", "chunks", "index")} | {"encoder": encoder}
+            return system | {name: _overlay(section, system.get(name, {})) for name, section in shared.items()}
+
+        if not isinstance(config.get("models"), dict) or not isinstance(config.get("system"), dict):
+            return config
+        systems = config.get("systems")
+        return config | {
+            "system": {name: complete(system) for name, system in config["system"].items()},
+            "systems": [systems] if isinstance(systems, str) else systems,
+        }
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if unknown := [name for name in self.systems or () if name not in self.system]:
+            raise ValueError(f"systems: there is no system named {unknown[0]}; choose from {', '.join(self.system)}")
+        if self.k > self.depth:
+            raise ValueError(f"k={self.k} is more than the {self.depth} hits that are retrieved; raise depth")
+        return self
+
+    def chosen_systems(self) -> dict[str, SystemSpec]:
+        """Unless `systems` says otherwise, the standard ones that this config has the means for."""
+        names = self.systems or (
+            *(["none"] if self.reader.backend != "none" else []),
+            *["text", "bm25", "pixel"],
+            *(["pixel_tuned"] if self.train.questions.path else []),
+        )
+        return {name: self.system[name] for name in names}
+
+
+def _overlay(section: Any, changes: Any) -> Any:
+    return section | changes if isinstance(section, dict) and isinstance(changes, dict) else changes

@@ -1,0 +1,109 @@
+"""The answer stage: the reader's reply to each question, given one system's top k."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from pixelrag.corpus.ranking import Ranking
+from pixelrag.corpus.shards import find_units, read_unit
+from pixelrag.engine.keys import digest
+from pixelrag.engine.stage import Context, Job, Outcome, Stage, limit_failures
+from pixelrag.engine.tables import read_rows, write_rows
+from pixelrag.models.chat import ChatError
+from pixelrag.models.checkpoint import Checkpoint
+from pixelrag.models.specs import ReaderSpec
+from pixelrag.qa.prompts import compress, reading_prompt
+from pixelrag.qa.questions import GoldQuestion, Questions
+from pixelrag.qa.reader import Reader
+from pixelrag.types import Content
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+ANSWERS = "answers.parquet"
+
+
+@dataclass(frozen=True)
+class AnswerRow:
+    question_id: str
+    shown: list[str]
+    """The ids of the units in the prompt."""
+    error: str | None = None
+    text: str | None = None
+    input_tokens: int | None = None
+    image_tokens: int | None = None
+    output_tokens: int | None = None
+    views: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Answer(Stage):
+    name = "answer"
+
+    questions: Questions
+    ranking: Ranking | None
+    k: int
+    compression: float
+    reader: ReaderSpec
+    model: Checkpoint | str
+    sample_seed: int
+
+    def check(self, context: Context) -> None:
+        Reader(self.reader, self.model, context).check()
+
+    def build(self, job: Job) -> Outcome:
+        context = job.context
+        questions = sample(self.questions.load(context), self.reader.sample, self.sample_seed)
+        hits = self.ranking.top(context, self.k) if self.ranking else {}
+        shown = {question.id: [hit.unit_id for hit in hits.get(question.id, [])] for question in questions}
+        folder = context.folder(self.ranking.units) if self.ranking else job.output
+        units = find_units(folder, {unit for ids in shown.values() for unit in ids})
+        reader = Reader(self.reader, self.model, context)
+
+        def answer(question: GoldQuestion) -> AnswerRow:
+            ids = shown[question.id]
+            evidence = [compress(read_unit(folder, units[unit]).content(), self.compression) for unit in ids]
+            asked = Content(question.question, self.questions.image(context, question))
+            try:
+                reply = reader.reply(reading_prompt(asked, evidence, question_first=self.reader.question_first))
+            except ChatError as error:
+                return AnswerRow(question.id, ids, error=str(error))
+            return AnswerRow(question.id, ids, **vars(reply))
+
+        replies = _map(answer, questions, reader.concurrency)
+        rows = list(tqdm(replies, total=len(questions), desc=self.name, unit="question", leave=False, mininterval=1))
+        write_rows(job.output / ANSWERS, AnswerRow, rows)
+        outcome = Outcome()
+        outcome.counts["questions"] = len(rows)
+        for row in rows:
+            if row.error is not None:
+                outcome.fail(f"question {row.question_id}", row.error, transient=True)
+        return outcome
+
+    def accept(self, outcome: Outcome) -> None:
+        limit_failures(
+            outcome, outcome.counts["questions"], self.reader.max_failed, "reader calls", "reader.max_failed"
+        )
+
+    def load(self, context: Context) -> list[AnswerRow]:
+        return list(read_rows(context.folder(self) / ANSWERS, AnswerRow))
+
+
+def sample(questions: Sequence[GoldQuestion], size: int | None, seed: int) -> list[GoldQuestion]:
+    """Chosen by a hash of the id: the same for every system, and a larger sample contains a smaller one."""
+    chosen = set(sorted((question.id for question in questions), key=lambda name: digest([seed, name]))[:size])
+    return [question for question in questions if question.id in chosen]
+
+
+def _map(function: Callable[[T], U], items: Sequence[T], threads: int) -> Iterator[U]:
+    if threads == 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,179 @@
+"""Reading questions from JSON Lines, JSON, CSV or Parquet, as people really save them."""
+
+import ast
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pixelrag.engine.keys import digest
+from pixelrag.types import UserError
+
+MAX_BYTES = 2**30
+HEADER_SEARCH_ROWS = 20
+SEPARATORS = ",;\t|"
+
+Record = tuple[str, Any]
+"""Where a record stands in its file, and the record."""
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    question: str
+    answers: list[str]
+    pages: list[str]
+    """The gold pages, as the file names them."""
+    image: str | None
+    evidence: str | None
+
+
+def read_questions(path: Path) -> list[Question]:
+    reader = READERS.get(path.suffix.lower())
+    if reader is None:
+        raise UserError(f"{path}: a question file must end in one of {', '.join(READERS)}.")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than the limit of 1 GiB. Split it.")
+    try:
+        questions = _questions(reader(path))
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from error
+    if not questions:
+        raise UserError(f"{path} holds no questions.")
+    return questions
+
+
+def _questions(records: Iterator[Record]) -> list[Question]:
+    questions: dict[str, Question] = {}
+    repeats: Counter[str] = Counter()
+    for place, record in records:
+        if not isinstance(record, Mapping):
+            raise ValueError(f"{place} is not an object with `question` and `answers`.")
+        row = {_column(name): value for name, value in record.items() if _text(value)}
+        if not row:
+            continue
+        text, answers = _text(row.get("question")), _texts(row.get("answers", row.get("answer")))
+        if not text or not answers:
+            lacking = "`answers` (or `answer`)" if text else "`question`"
+            raise ValueError(f"{place} has no {lacking}. It has: {', '.join(row)}.")
+        image = _text(row.get("image")) or None
+        identifier = _text(row.get("id"))
+        if not identifier:
+            own = digest([text, image])
+            repeats[own] += 1
+            identifier = own if repeats[own] == 1 else f"{own}-{repeats[own]}"
+        if identifier in questions:
+            raise ValueError(f"{place} repeats the id {identifier!r}. Ids must differ.")
+        pages, evidence = _texts(row.get("page")), _text(row.get("evidence")) or None
+        questions[identifier] = Question(identifier, text, answers, pages, image, evidence)
+    return list(questions.values())
+
+
+def _column(name: object) -> str:
+    return str(name).strip().lower()
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        # Tables turn a column of whole numbers with gaps into floats and NaN.
+        return "" if value != value else str(int(value)) if value.is_integer() else str(value)
+    return "" if value is None or value == [] else str(value).strip()
+
+
+def _texts(value: Any) -> list[str]:
+    """One value or several. A table's cell holds a list in JSON's or Python's notation."""
+    if isinstance(value, str) and value.strip().startswith(("['", '["')):
+        value = _listed(value.strip())
+    return [text for item in (value if isinstance(value, list) else [value]) if (text := _text(item))]
+
+
+def _listed(cell: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(cell)
+        except (ValueError, SyntaxError):
+            continue
+    return cell
+
+
+def _read_text(path: Path) -> str:
+    data = path.read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8 (in Excel: CSV UTF-8).") from None
+
+
+def _json_records(path: Path) -> Iterator[Record]:
+    """Reads one JSON value after another, which covers both a list of objects and JSON Lines."""
+    text, decoder = _read_text(path), json.JSONDecoder()
+    position, line = 0, 1
+    while (start := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
+        line += text.count("\n", position, start)
+        try:
+            value, position = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
+        if isinstance(value, list):
+            yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
+        else:
+            yield f"line {line}", value
+        line += text.count("\n", start, position)
+
+
+def _csv_records(path: Path) -> Iterator[Record]:
+    """The header is the first row that has a `question` column, and it shows which separator is in use."""
+    text = _read_text(path)
+    for separator in SEPARATORS:
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+        header = _find_header(rows)
+        if header:
+            break
+    else:
+        raise ValueError(
+            f"none of its first {HEADER_SEARCH_ROWS} rows is a header with `question` and `answer` columns."
+        )
+    try:
+        for row in rows:
+            if any(cell.strip() for cell in row[len(header) :]):
+                raise ValueError(
+                    f"line {rows.line_num} has more cells than the header. Quote cells that hold {separator!r}."
+                )
+            if [_column(cell) for cell in row] != header:
+                yield f"line {rows.line_num}", dict(zip(header, row, strict=False))
+    except csv.Error as error:
+        raise ValueError(f"line {rows.line_num} is not valid CSV: {error}.") from None
+
+
+def _find_header(rows: Iterator[list[str]]) -> list[str] | None:
+    for _ in range(HEADER_SEARCH_ROWS):
+        try:
+            header = [_column(cell) for cell in next(rows, [])]
+        except csv.Error:
+            continue
+        if "question" in header and len(header) > 1:
+            if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+                raise ValueError(f"the header has two columns named `{repeated[0]}`.")
+            return header
+    return None
+
+
+def _parquet_records(path: Path) -> Iterator[Record]:
+    import pyarrow.parquet as pq
+
+    yield from ((f"row {number}", row) for number, row in enumerate(pq.read_table(path).to_pylist(), 1))
+
+
+READERS = {
+    ".jsonl": _json_records,
+    ".ndjson": _json_records,
+    ".json": _json_records,
+    ".csv": _csv_records,
+    ".tsv": _csv_records,
+    ".parquet": _parquet_records,
+}

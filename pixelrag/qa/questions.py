@@ -1,0 +1,124 @@
+"""The questions stage: a question file with its gold pages found in a corpus."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pixelrag.corpus.corpus import Corpus
+from pixelrag.corpus.ranking import Queries
+from pixelrag.engine.inputs import Input, file_checksums
+from pixelrag.engine.keys import digest
+from pixelrag.engine.stage import Context, Job, Outcome
+from pixelrag.engine.tables import read_rows, write_rows
+from pixelrag.qa.question_file import Question, read_questions
+from pixelrag.types import Content, UserError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+QUESTIONS = "questions.parquet"
+
+
+@dataclass(frozen=True, eq=False)
+class QuestionFile(Input):
+    path: Path
+    cache: Path
+    setting: str = "questions.path"
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        return read_questions(self.path)
+
+    @cached_property
+    def image_checksums(self) -> dict[str, str]:
+        """By each image's path, which is relative to the file."""
+        paths = {question.image: self.path.parent / question.image for question in self.questions if question.image}
+        for name, path in paths.items():
+            if not path.is_file():
+                raise UserError(f"{self.path} names the image {name}, but {path} does not exist.")
+        checksums = file_checksums(self.path, paths.values(), self.cache)
+        return {name: checksums[path] for name, path in paths.items()}
+
+    @cached_property
+    def _identity(self) -> str | None:
+        """Of the questions rather than the bytes, so that saving the file another way rebuilds nothing."""
+        if not self.path.is_file():
+            return None
+        return digest([[vars(question) for question in self.questions], self.image_checksums])
+
+    def identity(self) -> str | None:
+        return self._identity
+
+    def obtain(self) -> None:
+        problem = "is not a file" if self.path.exists() else "does not exist"
+        raise UserError(f"{self.setting}: {self.path} {problem}. Point it at a JSON Lines, JSON, CSV or Parquet file.")
+
+
+@dataclass(frozen=True)
+class GoldQuestion(Question):
+    """A row of `questions.parquet`. Its `image` is a file in the artefact."""
+
+    page_ids: list[str]
+    """The gold pages that the corpus has."""
+
+
+@dataclass(frozen=True, eq=False)
+class Questions(Queries):
+    name = "questions"
+
+    file: QuestionFile
+    corpus: Corpus
+
+    def build(self, job: Job) -> Outcome:
+        names = {name for question in self.file.questions for name in question.pages}
+        located = self.corpus.locate(names)
+        absent = sorted(names - set(located))
+        if names and not located:
+            raise UserError(
+                f"None of the pages that {self.file} names, such as {absent[0]!r}, is in {self.corpus}. "
+                "`page` must be a path under the corpus, a title or a URL."
+            )
+        rows = []
+        for question in self.file.questions:
+            ids = sorted({page for name in question.pages for page in located.get(name, [])})
+            image = self._keep_image(question.image, job.output) if question.image else None
+            rows.append(GoldQuestion(**vars(question) | {"image": image, "page_ids": ids}))
+        write_rows(job.output / QUESTIONS, GoldQuestion, rows)
+        outcome = Outcome(details={"absent_pages": absent})
+        outcome.counts.update(
+            questions=len(rows), gold_absent=sum(bool(row.pages) and not row.page_ids for row in rows)
+        )
+        return outcome
+
+    def _keep_image(self, name: str, folder: Path) -> str:
+        source = self.file.path.parent / name
+        try:
+            _open_image(source)
+        except OSError as error:
+            raise UserError(f"{self.file} names the image {name}, which cannot be read: {error}") from error
+        kept = f"{self.file.image_checksums[name]}{source.suffix}"
+        shutil.copyfile(source, folder / kept)
+        return kept
+
+    def load(self, context: Context) -> list[GoldQuestion]:
+        return list(read_rows(context.folder(self) / QUESTIONS, GoldQuestion))
+
+    def queries(self, context: Context, *, images: bool) -> Iterator[tuple[str, Content]]:
+        for question in self.load(context):
+            yield question.id, Content(question.question, self.image(context, question) if images else None)
+
+    def image(self, context: Context, question: GoldQuestion) -> "Image | None":
+        return _open_image(context.folder(self) / question.image) if question.image else None
+
+
+def _open_image(path: Path) -> "Image":
+    from PIL import Image, ImageOps
+
+    with Image.open(path) as image:
+        return ImageOps.exif_transpose(image).convert("RGB")
