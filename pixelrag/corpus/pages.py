@@ -104,7 +104,7 @@ def page_id(identity: str) -> str:
 
 def split_bits(count: int) -> int:
     """Splitting in 2**bits gives about as many groups as a group has members, which suits ten pages or ten million."""
-    return int(math.log2(max(count, 1)) / 2)
+    return math.ceil(math.log2(max(count, 1)) / 2)
 
 
 def hash_groups(prefix: str, members: Mapping[str, Any]) -> Iterator[tuple[str, tuple[str, ...], list[Any]]]:

@@ -61,7 +61,7 @@ def read_record(folder: Path) -> Record | None:
 
 def seal(folder: Path, record: Record, linked_from: Iterable[Path] = ()) -> Record:
     """Lists the folder's files in its manifest. Files linked from sealed folders are not read again."""
-    known = {}
+    known: dict[tuple[int, int], StoredFile] = {}
     for origin in linked_from:
         if origin_record := read_record(origin):
             known |= {_inode(origin / name): file for name, file in origin_record.files.items()}

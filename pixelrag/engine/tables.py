@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
-from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -75,7 +74,6 @@ def concatenate(sources: Iterable[Path], target: Path, kind: type) -> None:
             writer.write_table(pa.concat_tables(held))
 
 
-@cache
 def _schema(kind: type) -> "pa.Schema":
     import pyarrow as pa
 

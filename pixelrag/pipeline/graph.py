@@ -79,7 +79,10 @@ class Graph:
     def training_questions(self) -> Questions:
         train = self.spec.train
         file = self._question_file(train.questions.path, "train.questions.path")
-        return Questions(file, self._corpus(train.corpus, "train.corpus.path") if train.corpus.path else self.corpus)
+        if train.corpus == CorpusSpec():
+            return Questions(file, self.corpus)
+        corpus = train.corpus.model_copy(update={"path": train.corpus.path or self.spec.corpus.path})
+        return Questions(file, self._corpus(corpus, "train.corpus.path"))
 
     def units(self, system: SystemSpec, corpus: Corpus) -> UnitStage:
         if system.units == "tiles":

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 ARTICLES = {"a", "an", "the"}
 THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+SILENT = re.compile(r"['\u2019]|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")  # apostrophes, and the dots in U.S.A
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, where each character counts as a word
 WORD = re.compile(rf"(?<![\w.])-?\d+(?:\.\d+)?(?![^\W{UNSPACED}]|\.\d)|[{UNSPACED}]|[^\s{UNSPACED}.-]+")
 
@@ -14,7 +15,7 @@ WORD = re.compile(rf"(?<![\w.])-?\d+(?:\.\d+)?(?![^\W{UNSPACED}]|\.\d)|[{UNSPACE
 def words(text: str) -> list[str]:
     """Lower-case words without punctuation or articles. A number keeps its sign and decimal point: 1.5 is not 15."""
     text = THOUSANDS.sub("", unicodedata.normalize("NFKC", text).casefold()).replace("\u2212", "-")
-    spaced = "".join(" " if unicodedata.category(c)[0] in "PS" and c not in ".-" else c for c in text)
+    spaced = "".join(" " if unicodedata.category(c)[0] in "PS" and c not in ".-" else c for c in SILENT.sub("", text))
     found = WORD.findall(spaced)
     return [word for word in found if word not in ARTICLES] or found or text.split()
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -88,7 +88,7 @@ class Questions(Queries):
         for question in self.file.questions:
             ids = sorted({page for name in question.pages for page in located.get(name, [])})
             image = self._keep_image(question.image, job.output) if question.image else None
-            rows.append(GoldQuestion(**vars(question) | {"image": image, "page_ids": ids}))
+            rows.append(GoldQuestion(**vars(replace(question, image=image)), page_ids=ids))
         write_rows(job.output / QUESTIONS, GoldQuestion, rows)
         outcome = Outcome(details={"absent_pages": absent})
         outcome.counts.update(

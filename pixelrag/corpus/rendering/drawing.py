@@ -66,5 +66,7 @@ def encode(image: "Image", spec: TileSpec) -> bytes:
     return buffer.getvalue()
 
 
-def is_blank(image: "Image") -> bool:
-    return image.getcolors(1) is not None
+def plain_colour(image: "Image") -> object:
+    """The image's only colour, or None if it has several."""
+    colours = image.getcolors(1)
+    return colours[0][1] if colours else None

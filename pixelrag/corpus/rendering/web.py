@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pixelrag.corpus.markup import MAX_FORWARDS, decode
 from pixelrag.corpus.pages import HTML, LOCAL_ORIGIN, Page, PageError, Source
-from pixelrag.corpus.rendering.drawing import EXTENSIONS, Drawing, Tile, encode, fingerprint, is_blank, windows
+from pixelrag.corpus.rendering.drawing import EXTENSIONS, Drawing, Tile, encode, fingerprint, plain_colour, windows
 from pixelrag.corpus.rendering.tab import Tab, script
 from pixelrag.corpus.specs import RenderSpec, TileSpec
 
@@ -48,7 +48,7 @@ def capture(tab: Tab, layout: Layout, tiles: TileSpec, spec: RenderSpec) -> Draw
     from PIL import Image
 
     drawn: list[Tile] = []
-    blank = not layout["hasText"]
+    colours: set[object] = set()
     for top, bottom in windows(min(layout["height"], spec.max_height), layout["contentBottom"], tiles):
         tab.allow(spec.timeout)
         offset = top - tab.run("show", top)
@@ -61,10 +61,11 @@ def capture(tab: Tab, layout: Layout, tiles: TileSpec, spec: RenderSpec) -> Draw
             image = image.crop((0, offset, tiles.width, offset + bottom - top))
         if bottom - top < tiles.height or tiles.format != "png":
             data = encode(image, tiles)
-        blank = blank and is_blank(image)
+        if not layout["hasText"]:
+            colours.add(plain_colour(image))
         box = [0, top, tiles.width, bottom]
         drawn.append(Tile(data, EXTENSIONS[tiles.format], box, _main_kind(layout, box), _links(layout, box)))
-    if blank:
+    if len(colours) == 1 and None not in colours:
         return Drawing("empty", requests=dict(tab.requests))
     loss = _loss(layout, spec)
     return Drawing("truncated" if loss else "ok", drawn, loss, dict(tab.requests))

@@ -1,0 +1,67 @@
+"""A scripted OpenAI-compatible server on loopback."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+TOKENS_PER_IMAGE = 100
+
+
+def pieces(request, kind):
+    return [piece[kind] for piece in request["messages"][-1]["content"] if piece["type"] == kind]
+
+
+def text_of(request):
+    return "".join(pieces(request, "text"))
+
+
+def completion(request, text):
+    tokens = len(text_of(request).split()) + TOKENS_PER_IMAGE * len(pieces(request, "image_url"))
+    return {
+        "choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": tokens, "completion_tokens": 2, "total_tokens": tokens + 2},
+    }
+
+
+class ChatServer(ThreadingHTTPServer):
+    """`script` maps a request to the answer's text, or to a status and a raw body."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.requests = []
+        self.script = lambda request: "no idea"
+        self.overrides = [
+            "reader=openai",
+            f"reader.base_url=http://127.0.0.1:{self.server_port}/v1",
+            "reader.model=scripted",
+            "reader.retries=0",
+        ]
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.respond(200, json.dumps({"object": "list", "data": [{"id": "scripted"}]}))
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        reply = self.server.script(request) if request["model"] == "scripted" else (404, '{"error": "no such model"}')
+        self.respond(*((200, json.dumps(completion(request, reply))) if isinstance(reply, str) else reply))
+
+    def respond(self, status, body):
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body.encode())))
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pyarrow.parquet as pq
+from libzim.writer import Creator, Hint, Item, StringProvider
+from PIL import Image, ImageColor
+
+from pixelrag.corpus.shards import UnitRow, read_unit
+
+
+def rows(path):
+    return pq.read_table(path).to_pylist()
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def html(body, head=""):
+    return f"<!DOCTYPE html><html><head><style>body{{margin:0}}</style>{head}</head><body>{body}</body></html>"
+
+
+def block(colour, height=64, style=""):
+    return f'<div style="width:64px;height:{height}px;background:{colour};{style}"></div>'
+
+
+def gap(height):
+    return f'<p style="height:{height}px;margin:0">Some words to fill the page.</p>'
+
+
+def noise(width, height, seed=0):
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8))
+
+
+def pages_of(folder):
+    return {row["source"]: row for row in rows(folder / "pages.parquet")}
+
+
+def units_of(folder, source):
+    """The tiles or chunks of every page with this source, in order."""
+    pages = [row["page_id"] for row in rows(folder / "pages.parquet") if row["source"] == source]
+    units = rows(folder / "units.parquet")
+    return [read_unit(folder, UnitRow(**row)).content() for page in pages for row in units if row["page_id"] == page]
+
+
+def pixels_of(folder, source):
+    return np.concatenate([np.asarray(unit.image) for unit in units_of(folder, source)])
+
+
+def blocks_of(pixels, colour):
+    """The top and height of each run of rows that shows the colour."""
+    lines = np.flatnonzero((pixels == ImageColor.getrgb(colour)).all(axis=2).sum(axis=1) >= 8)
+    return [(int(run[0]), len(run)) for run in np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1) if len(run)]
+
+
+def checksums(folder):
+    return {name: file["sha256"] for name, file in read_json(folder / "manifest.json")["files"].items()}
+
+
+def write_zim(path, entries, redirects=()):
+    """`entries` maps a path to its title, media type and content."""
+
+    class Entry(Item):
+        def __init__(self, name, title, media_type, content):
+            super().__init__()
+            self.fields = name, title, media_type, content
+
+        def get_path(self):
+            return self.fields[0]
+
+        def get_title(self):
+            return self.fields[1]
+
+        def get_mimetype(self):
+            return self.fields[2]
+
+        def get_contentprovider(self):
+            return StringProvider(self.fields[3])
+
+        def get_hints(self):
+            return {Hint.FRONT_ARTICLE: self.fields[2] == "text/html"}
+
+    with Creator(path) as creator:
+        for name, fields in entries.items():
+            creator.add_item(Entry(name, *fields))
+        for name, target in redirects:
+            creator.add_redirection(name, name.replace("_", " "), target, {Hint.FRONT_ARTICLE: True})
+    return path

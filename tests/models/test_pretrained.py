@@ -1,0 +1,106 @@
+"""The `small` models with their real weights, which are downloaded once."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from pixelrag.cli.config import load_config
+from pixelrag.models.chat import Prompt
+from pixelrag.models.checkpoint import Checkpoint
+from pixelrag.models.encoders import load_encoder
+from pixelrag.models.endpoint import EndpointChat
+from pixelrag.models.local_chat import LocalChat
+from pixelrag.models.specs import ReaderSpec
+from pixelrag.types import Content
+from tests.helpers import read_json
+
+pytestmark = pytest.mark.slow
+
+SMALL = load_config(["models=small"])
+
+
+def obtained(name, cache):
+    checkpoint = Checkpoint(name, None, cache)
+    if checkpoint.identity() is None:
+        checkpoint.obtain()
+    return checkpoint
+
+
+def sign(text):
+    image = Image.new("RGB", (875, 1024), "white")
+    ImageDraw.Draw(image).text((437, 512), text, fill="black", font_size=150, anchor="mm")
+    return image
+
+
+@pytest.mark.parametrize(
+    ("spec", "documents"),
+    [
+        (SMALL.models.encoder, [Content(image=sign(word)) for word in ("Volcano", "Violin", "Penguin")]),
+        (
+            SMALL.models.text_encoder,
+            [Content(text) for text in ("Lava erupts.", "It has four strings and a bow.", "A bird of Antarctica.")],
+        ),
+    ],
+)
+def test_encoders_find_the_right_document_in_any_batch(spec, documents, tmp_path):
+    encoder = load_encoder(spec, obtained(spec.name, tmp_path), "cpu")
+    queries = [Content(text) for text in ("VOLCANO", "a violin", "What is a penguin?")]
+    vectors = encoder.encode(queries, "query")
+    assert (vectors @ encoder.encode(documents, "document").T).argmax(axis=1).tolist() == [0, 1, 2]
+    np.testing.assert_allclose(encoder.encode(queries[:1], "query"), vectors[:1], atol=1e-5)
+
+
+def test_the_reader_reads_a_tile_and_counts_its_tokens(tmp_path):
+    chat = LocalChat(SMALL.reader, obtained(SMALL.reader.model, tmp_path).folder(), "cpu")
+    reply = chat.reply(Prompt("Be brief.", [sign("427"), "What number is in the <image>?"]))
+    assert "427" in reply.text
+    assert (reply.image_tokens, reply.views) == (320, ["1024×1024"])
+    assert reply.input_tokens > reply.image_tokens
+
+
+def test_a_really_served_model_answers(tmp_path):
+    folder = shutil.copytree(obtained(SMALL.reader.model, tmp_path).folder(), tmp_path / "model")
+    processor = folder / "preprocessor_config.json"
+    processor.write_text(json.dumps(read_json(processor) | {"do_image_splitting": False}))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        folder,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    server = subprocess.Popen(
+        [*command, "--device", "cpu", "--dtype", "float32"], env=os.environ | {"HF_HUB_OFFLINE": "1"}
+    )
+    try:
+        deadline = time.monotonic() + 240
+        while True:
+            with socket.socket() as attempt:
+                if attempt.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            assert server.poll() is None and time.monotonic() < deadline
+            time.sleep(0.5)
+        url = f"http://127.0.0.1:{port}/v1"
+        chat = EndpointChat(
+            ReaderSpec(backend="openai", base_url=url, model=str(folder), max_tokens=12, split_tokens=True)
+        )
+        chat.check()
+        reply = chat.reply(Prompt("Be brief.", [sign("427"), "What number is shown?"]))
+    finally:
+        server.kill()
+        server.wait()
+    assert "427" in reply.text
+    assert 64 <= reply.image_tokens <= 68  # the picture, and the few tokens that frame it

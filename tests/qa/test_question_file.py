@@ -1,0 +1,86 @@
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pixelrag.qa.question_file import Question, read_questions
+from pixelrag.types import UserError
+
+EXPECTED = [
+    Question("1", "Who, then?", ["Zoë", "Z; Smith"], ["a.html"], None, None),
+    Question("2", "When?", ["1984"], [], None, None),
+]
+RECORDS = [
+    {"id": 1, "question": "Who, then?", "answers": ["Zoë", "Z; Smith"], "page": "a.html"},
+    {"ID": 2.0, " Question": " When? ", "answer": 1984.0, "page": None},
+]
+LINES = "\n\n".join(map(json.dumps, RECORDS))
+CSV = 'id,question,answers,page\n1,"Who, then?","[""Zoë"", ""Z; Smith""]",a.html\n2,When?,1984,\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.jsonl", LINES.encode()),
+        ("q.JSONL", LINES.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("q.json", LINES.encode("utf-16")),
+        ("q.json", json.dumps(RECORDS, indent=2).encode()),
+        ("q.csv", CSV.encode("utf-8-sig")),
+        ("q.csv", f"My question, and more\n\n{CSV},,,\n\n".encode()),
+        (
+            "q.csv",
+            "sep=;\r\nID;Question;Answer;Page\r\n1;Who, then?;\"['Zoë', 'Z; Smith']\";a.html\r\n2;When?;1984\r\n".encode(),
+        ),
+        (
+            "q.tsv",
+            "id\tquestion\tanswers\tpage\n1\tWho, then?\t['Zoë', 'Z; Smith']\ta.html\n2\tWhen?\t1984\t\n".encode(
+                "utf-16"
+            ),
+        ),
+    ],
+)
+def test_every_way_of_saving_gives_the_same_questions(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert read_questions(tmp_path / name) == EXPECTED
+
+
+def test_parquet(tmp_path):
+    columns = {
+        "id": [1, 2],
+        "question": ["Who, then?", "When?"],
+        "answers": [["Zoë", "Z; Smith"], ["1984"]],
+        "page": ["a.html", None],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "q.parquet")
+    assert read_questions(tmp_path / "q.parquet") == EXPECTED
+
+
+def test_ids_follow_the_question_and_not_its_position(tmp_path):
+    (tmp_path / "a.csv").write_text("question,answer\nOne?,0\nTwo?,NA\nTwo?,null\n")
+    (tmp_path / "b.csv").write_text("question,answer\nTwo?,NA\nOne?,0\n")
+    first, second = read_questions(tmp_path / "a.csv"), read_questions(tmp_path / "b.csv")
+    assert second == [first[1], first[0]]
+    assert [question.answers for question in first] == [["0"], ["NA"], ["null"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("q.jsonl", b'{"question": "a", "answer": "b"}\n\n{"question": "c"}', "line 3 has no `answers`"),
+        ("q.jsonl", b'{"question": "a", "answer": "b"}\n{oops}', "line 2 is not valid JSON"),
+        ("q.jsonl", b'{"id": 1, "question": "a", "answer": "b"}\n' * 2, "repeats the id"),
+        ("q.jsonl", b"\n", "no questions"),
+        ("q.json", b'["a"]', "item 1 is not an object"),
+        ("q.csv", b"query,answer\na,b\n", "header with `question`"),
+        ("q.csv", b"question,answer\nWho, then?,b\n", "line 2 has more cells"),
+        ("q.csv", b'question,answer\n"Who,b\nWhen,c\n', "not valid CSV"),
+        ("q.csv", "question,answer\nWho?,Zoë\n".encode("cp1252"), "line 2 is not UTF-8"),
+        ("q.parquet", b"not parquet", "q.parquet"),
+        ("q.doc", b"", "must end in"),
+    ],
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_questions(tmp_path / name)

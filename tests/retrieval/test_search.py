@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from pixelrag.cli.config import load_config
+from pixelrag.corpus.shards import read_shard
+from pixelrag.engine.local import run
+from pixelrag.models.encoder import Encoder
+from pixelrag.pipeline.graph import Graph
+from pixelrag.retrieval.index import Search
+from pixelrag.types import Content, UserError
+from tests.helpers import html, rows, write_files
+
+
+@pytest.fixture
+def indexed(tmp_path, store):
+    """Builds an index over 70 pages of unequal length, which fill 16 shards."""
+    generator = np.random.default_rng(0)
+    texts = [
+        " ".join(f"w{word}" for word in generator.integers(0, 10**6, generator.integers(5, 30))) for _ in range(70)
+    ]
+    site = write_files(
+        tmp_path / "site", {f"{number}.html": html(f"<p>{text}</p>") for number, text in enumerate(texts)}
+    )
+
+    def build(system, *overrides):
+        spec = load_config(
+            ["models=tiny", f"corpus.path={site}", f"store={store}", "workers=1", "chunks.tokens=96", *overrides]
+        )
+        graph = Graph(spec)
+        index = graph.index(spec.system[system])
+        run([index], graph.context)
+        units = [unit for shard in graph.context.folder(index.indexed).glob("*.tar") for unit in read_shard(shard)]
+        ids = [row["unit_id"] for row in rows(graph.context.folder(index) / "ids.parquet")]
+
+        def search(queries, depth=10, nprobe=128):
+            settings = Search(depth=depth, instruction=spec.models.encoder.document_instruction, nprobe=nprobe)
+            return [[ids[row] for row, _ in matches] for matches in index.search(graph.context, queries, settings)]
+
+        return [unit for unit in units if len(unit.data) > 30], search
+
+    return build
+
+
+@pytest.mark.parametrize("settings", [["text"], ["text", "index.factory=IVF4,Flat"], ["bm25"]])
+def test_every_unit_finds_itself_first(indexed, settings):
+    units, search = indexed(*settings)
+    assert [found[0] for found in search([unit.content() for unit in units])] == [unit.id for unit in units]
+
+
+def test_a_short_list_is_not_padded_with_phantom_hits(indexed):
+    units, search = indexed("text", "index.factory=IVF16,Flat")
+    [found] = search([units[0].content()], depth=100, nprobe=1)
+    assert 0 < len(found) == len(set(found)) < 100
+
+
+def test_bm25_finds_nothing_for_words_that_it_has_not_seen(indexed):
+    _, search = indexed("bm25")
+    assert search([Content("zebra"), Content("the of"), Content("?")]) == [[], [], []]
+
+
+@pytest.mark.parametrize(("value", "message"), [(0.125, "vectors are the same"), (np.nan, "not finite")])
+def test_a_broken_encoder_is_an_error_and_not_a_score(indexed, monkeypatch, value, message):
+    forward = Encoder.forward
+    monkeypatch.setattr(Encoder, "forward", lambda self, batch: forward(self, batch) * 0 + value)
+    with pytest.raises(UserError, match=message):
+        indexed("text")
+
+
+def test_too_few_vectors_for_the_index_are_explained(indexed):
+    with pytest.raises(UserError, match=r"cannot be trained on \d+ vectors"):
+        indexed("text", "index.factory=IVF4096,Flat")
