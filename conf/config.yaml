@@ -4,6 +4,7 @@ defaults:
   - _self_
   - models: paper
   - reader: local
+  - crawl: null
   - experiment: null
 
 # A system may also change `tiles`, `chunks`, `index` or `encoder` for itself alone.

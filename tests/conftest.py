@@ -10,6 +10,7 @@ from pixelrag.demo.files import write_demo
 from pixelrag.demo.specs import DemoSpec
 from pixelrag.models.checkpoint import Checkpoint
 from tests.chat_server import ChatServer
+from tests.helpers import write_files
 
 
 @pytest.fixture(scope="session")
@@ -57,8 +58,10 @@ def cli(store, capsys):
 
     def run(command, *overrides):
         capsys.readouterr()
+        words = list(map(str, overrides))
+        target = [words.pop(0)] if command == "shot" else []
         try:
-            main([command, f"store={store}", "workers=1", *map(str, overrides)])
+            main([command, *target, f"store={store}", "workers=1", *words])
         finally:
             run.out, run.err = capsys.readouterr()
         return Path(run.out.splitlines()[-1])
@@ -75,6 +78,16 @@ def refusal(cli):
             cli(*arguments)
         assert stop.value.code.startswith("error: ")
         return stop.value.code
+
+    return run
+
+
+@pytest.fixture
+def render(cli, tmp_path):
+    """Adds the files to a corpus folder, and renders it."""
+
+    def run(files, *overrides):
+        return cli("render", f"corpus.path={write_files(tmp_path / 'site', files)}", *overrides)
 
     return run
 

@@ -1,11 +1,15 @@
+import io
 import json
 
 import numpy as np
 import pyarrow.parquet as pq
 from libzim.writer import Creator, Hint, Item, StringProvider
 from PIL import Image, ImageColor
+from warcio.recordbuilder import RecordBuilder
+from warcio.statusandheaders import StatusAndHeaders
+from warcio.warcwriter import WARCWriter
 
-from pixelrag.corpus.shards import UnitRow, read_unit
+from pixelrag.corpus.shards import UnitRow, UnitStore
 
 
 def rows(path):
@@ -52,7 +56,9 @@ def units_of(folder, source):
     """The tiles or chunks of every page with this source, in order."""
     pages = [row["page_id"] for row in rows(folder / "pages.parquet") if row["source"] == source]
     units = rows(folder / "units.parquet")
-    return [read_unit(folder, UnitRow(**row)).content() for page in pages for row in units if row["page_id"] == page]
+    return [
+        UnitStore(folder).read(UnitRow(**row)).content() for page in pages for row in units if row["page_id"] == page
+    ]
 
 
 def pixels_of(folder, source):
@@ -67,6 +73,31 @@ def blocks_of(pixels, colour):
 
 def checksums(folder):
     return {name: file["sha256"] for name, file in read_json(folder / "manifest.json")["files"].items()}
+
+
+def image_file(image, kind="png", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def swatch(colour):
+    return image_file(Image.new("RGB", (64, 64), colour))
+
+
+def capture(url, body, media_type="text/html", status="200 OK", headers=(), date="2024-01-01T00:00:00Z"):
+    body = body.encode() if isinstance(body, str) else body
+    http = StatusAndHeaders(status, [("Content-Type", media_type), *headers], protocol="HTTP/1.1")
+    return RecordBuilder().create_warc_record(
+        url, "response", io.BytesIO(body), len(body), http_headers=http, warc_headers_dict={"WARC-Date": date}
+    )
+
+
+def warc(records, gzip=True):
+    buffer = io.BytesIO()
+    for record in records:
+        WARCWriter(buffer, gzip=gzip).write_record(record)
+    return buffer.getvalue()
 
 
 def write_zim(path, entries, redirects=()):

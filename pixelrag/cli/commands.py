@@ -4,6 +4,8 @@ import json
 
 import yaml
 
+from pixelrag.corpus.sheet import SHEET
+from pixelrag.corpus.shot import default_folder, find_pages, write_shot
 from pixelrag.demo.files import write_demo
 from pixelrag.engine import local
 from pixelrag.engine.files import read_json
@@ -22,7 +24,22 @@ def build(stage: str, spec: RunSpec) -> None:
     if stage == "evaluate":
         results = read_json(folders[0] / RESULTS)
         print(json.dumps(results) if spec.format == "json" else f"{as_text(results)}\n\nReport: {folders[0] / REPORT}")
+    if stage == "sheet":
+        print(f"Contact sheet: {folders[0] / SHEET}")
     print(*folders, sep="\n")
+
+
+def run_crawl(spec: RunSpec) -> None:
+    from pixelrag.corpus.crawling.crawl import crawl
+
+    crawl(spec.crawl)
+    print(spec.crawl.path)
+
+
+def shoot(target: str, spec: RunSpec) -> None:
+    folder = spec.shot.path or default_folder(target)
+    with find_pages(target, spec.corpus, spec.crawl) as pages:
+        print(*write_shot(pages, folder, spec.shot, spec.tiles, spec.render), folder, sep="\n")
 
 
 def show_plan(spec: RunSpec) -> None:

@@ -18,8 +18,11 @@ from pixelrag.models.specs import EncoderSpec
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.types import UserError
 
-GROUPS = ("experiment", "models", "reader")
-FREE_TEXT = re.compile(r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|\w+_instruction)$")
+GROUPS = ("crawl", "experiment", "models", "reader")
+FREE_TEXT = re.compile(
+    r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|url_file|match|user_agent|\w+_instruction)$"
+)
+TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|urls|sitemaps|feeds)$")
 
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunSpec:
@@ -91,6 +94,9 @@ def _protect_text(override: str) -> str:
     """Quotes paths and names, in which Hydra's grammar would trip over brackets, commas and accents."""
     key, separator, value = override.partition("=")
     already_hydra = value == "null" or "${" in value or (len(value) > 1 and value[0] == value[-1] and value[0] in "'\"")
+    if TEXT_LISTS.search(key) and not already_hydra and not re.search("['\"]", value):
+        items = value[1:-1].split(",") if value.startswith("[") and value.endswith("]") else [value]
+        return f"{key}=[{','.join(_quote(item.strip()) for item in items if item.strip())}]"
     if not separator or already_hydra or not FREE_TEXT.search(key.lstrip("+")):
         return override
     return f"{key}={_quote(value)}"

@@ -11,7 +11,10 @@ from pathlib import Path
 
 COMMANDS = {
     "run": "build everything, print the table and write the report",
+    "crawl": "fetch URL lists, sitemaps or feeds into WARC files",
     "render": "pages to shards of screenshot tiles",
+    "sheet": "a contact sheet of the rendered corpus",
+    "shot": "one URL, file or page of the corpus as image files",
     "chunk": "pages to shards of parsed text",
     "pairs": "training questions to (question, tile) pairs",
     "train": "fine-tune the encoder with LoRA",
@@ -25,13 +28,17 @@ EXAMPLES = """examples:
   pixelrag run experiment=demo
   pixelrag run corpus.path=docs/ questions.path=questions.jsonl models=small reader=none
   pixelrag render corpus.path=wikipedia.zim tiles.height=512 workers=8
+  pixelrag shot report.pdf shot.path=pictures
   pixelrag plan experiment=demo k=3 format=json
 
 A stage command builds whatever it lacks upstream, and prints its folder last."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = _parser().parse_intermixed_args(arguments)
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    if options.command == "shot" and not options.overrides:
+        parser.error("shot takes a URL or a file first, as in: pixelrag shot page.html")
     _set_up_process()
     from pixelrag.types import UserError
 
@@ -55,8 +62,14 @@ def _dispatch(options: argparse.Namespace) -> None:
     from pixelrag.cli import commands
     from pixelrag.cli.config import load_config
 
+    if options.command == "shot":
+        target, *overrides = options.overrides
+        commands.shoot(target, load_config(overrides, options.config_dir))
+        return
     spec = load_config(options.overrides, options.config_dir)
-    if options.command == "plan":
+    if options.command == "crawl":
+        commands.run_crawl(spec)
+    elif options.command == "plan":
         commands.show_plan(spec)
     elif options.command == "config":
         commands.show_config(spec)

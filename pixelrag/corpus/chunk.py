@@ -9,8 +9,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Protocol
 
 from pixelrag.corpus.markup import decode
-from pixelrag.corpus.pages import Page, PageRow, Status
+from pixelrag.corpus.pages import HTML, IMAGE, PDF, Page, PageError, PageRow, Status
 from pixelrag.corpus.shards import PAGES, TEXT, UNITS, ShardWriter, UnitRow, assemble
+from pixelrag.corpus.sources.paged import pdf_text
 from pixelrag.corpus.specs import ChunkSpec
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Job, Outcome, PartBuilder, PartJob
@@ -51,34 +52,49 @@ class Chunk(UnitStage):
         outcome, rows = Outcome(), []
         with ShardWriter(job.output / f"{job.part.name}.tar") as shard:
             for page in source.pages(members):
-                windows = [] if page.error else token_windows(parse(page), tokenizer, self.chunks.tokens)
+                windows: list[str] = []
+                status: Status
+                try:
+                    windows = token_windows(parse(page), tokenizer, self.chunks.tokens)
+                    status, detail = "ok" if windows else "empty", ""
+                except PageError as error:
+                    status, detail = "failed", str(error)
+                    outcome.fail(page.source, detail, transient=error.transient)
                 for index, text in enumerate(windows):
                     shard.add(page.id, index, TEXT, text.encode())
-                status: Status = "failed" if page.error else "ok" if windows else "empty"
-                if page.error:
-                    outcome.fail(page.source, page.error, transient=False)
                 outcome.counts.update({"pages": 1, status: 1, "chunks": len(windows)})
-                rows.append(ChunkedPage(page.id, page.source, page.title, page.url, status, page.error, len(windows)))
-                job.advance(1)
+                rows.append(
+                    ChunkedPage(page.id, page.source, page.title, page.url, page.number, status, detail, len(windows))
+                )
+                job.advance(page.number in (None, 1))
         write_rows(job.output / PAGES, ChunkedPage, rows)
         write_rows(job.output / UNITS, UnitRow, shard.rows)
         return outcome
 
     def build(self, job: Job) -> Outcome:
         assemble(job, {PAGES: ChunkedPage, UNITS: UnitRow})
-        return Outcome()
+        return self.skipped_files()
 
     def accept(self, outcome: Outcome) -> None:
         self.require_units(outcome, self.chunks.max_failed, "chunks.max_failed")
 
 
 def parse(page: Page) -> str:
-    """The main text as Markdown, with tables and without links or images, as in the paper's baseline."""
+    """HTML gives its main text as Markdown, with tables and without links or images, as in the paper's baseline.
+
+    Other documents give the text that they hold, which for a picture or a scan is none.
+    """
+    if page.error:
+        raise page.error
+    if page.content.media_type in (PDF, IMAGE):
+        return pdf_text(page) if page.content.media_type == PDF else ""
+    text, _ = decode(page.content)
+    if page.content.media_type != HTML:
+        return text
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "SOCKS support")  # about downloads, which it never makes here
         import trafilatura
 
-    text, _ = decode(page.content)
     return trafilatura.extract(text, output_format="markdown", include_tables=True, include_comments=False) or ""
 
 

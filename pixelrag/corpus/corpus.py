@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pixelrag.corpus.pages import Source
-from pixelrag.corpus.sources.discovery import discover
+from pixelrag.corpus.pages import Page, PageName, Source
+from pixelrag.corpus.sources.discovery import Contents, discover, why_skipped
 from pixelrag.corpus.specs import CorpusSpec
 from pixelrag.engine.inputs import Input
 from pixelrag.engine.keys import digest
@@ -15,7 +15,7 @@ from pixelrag.engine.stage import Part
 from pixelrag.engine.store import Store
 from pixelrag.types import UserError
 
-ACCEPTED = "a ZIM archive, an HTML file, or a folder of them"
+ACCEPTED = "a ZIM, WARC, WACZ, PDF, HTML, Markdown, text or image file, or a folder of them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +30,15 @@ class Corpus(Input):
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers get their pages with each part, so they need no listing."""
-        return {name: value for name, value in vars(self).items() if name != "sources"}
+        return {name: value for name, value in vars(self).items() if name != "contents"}
 
     @cached_property
+    def contents(self) -> Contents:
+        return discover(self.path, self.spec, self.store) if self.path.exists() else Contents([], {})
+
+    @property
     def sources(self) -> list[Source]:
-        return discover(self.path, self.spec, self.store) if self.path.exists() else []
+        return self.contents.sources
 
     @cached_property
     def _identity(self) -> str | None:
@@ -46,6 +50,10 @@ class Corpus(Input):
     def obtain(self) -> None:
         if not self.path.exists():
             raise UserError(f"{self.setting}: {self.path} does not exist. Point it at {ACCEPTED}.")
+        if self.path.is_file():
+            raise UserError(
+                f"{self.setting}: {self.path} cannot be used: {why_skipped(self.path.name)}. Give {ACCEPTED}."
+            )
         patterns = " that the include and exclude patterns admit" if self.spec.include or self.spec.exclude else ""
         raise UserError(
             f"{self.setting}: the corpus is empty, as {self.path} has no documents{patterns}. Give {ACCEPTED}."
@@ -57,8 +65,14 @@ class Corpus(Input):
             for group in source.groups():
                 yield Part(group.name, group.content, group.size, (source, group.members), group.kin)
 
-    def locate(self, names: Collection[str]) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
+    def page(self, source: str, identifier: str) -> tuple[Page, Source]:
+        """The page that a row of `pages.parquet` stands for, with the source that it is in."""
+        return next(
+            (page, origin) for origin in self.sources for page in origin.pages_at(source) if page.id == identifier
+        )
+
+    def locate(self, names: Collection[str]) -> dict[str, list[PageName]]:
+        found: dict[str, list[PageName]] = {}
         for source in self.sources:
             for name, ids in source.locate(names).items():
                 found.setdefault(name, []).extend(ids)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from urllib.parse import urljoin
 
-from pixelrag.corpus.pages import Resource
+from pixelrag.corpus.pages import HTML, Resource
 
 HEAD_END = re.compile(r"</head\s*>", re.IGNORECASE)
 REFRESH = re.compile(r"""\s*([\d.]+)\s*[;,]\s*(?:url\s*=\s*)?(["']?)(.+?)\2\s*$""", re.IGNORECASE)
@@ -25,7 +25,8 @@ def decode(content: Resource) -> tuple[str, Resource]:
     from bs4 import UnicodeDammit
 
     # UTF-8 goes first: pages saved again as UTF-8 often keep their old declaration.
-    decoded = UnicodeDammit(content.body, user_encodings=["utf-8", content.charset or "utf-8"], is_html=True)
+    encodings = ["utf-8", content.charset or "utf-8"]
+    decoded = UnicodeDammit(content.body, user_encodings=encodings, is_html=content.media_type == HTML)
     return decoded.unicode_markup or "", replace(content, charset=decoded.original_encoding)
 
 

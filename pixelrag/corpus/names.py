@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from urllib.parse import parse_qs, unquote
 
-from pixelrag.corpus.pages import Page
+from pixelrag.corpus.pages import Page, PageName
 
 URL = re.compile(r"(?:https?:)?//(?:www\.)?(?P<host>[^/?#]+)(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?", re.IGNORECASE)
 
@@ -29,18 +29,18 @@ def normalise(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").split())
 
 
-def match_pages(names: Collection[str], pages: Iterable[Page]) -> dict[str, list[str]]:
+def match_pages(names: Collection[str], pages: Iterable[Page]) -> dict[str, list[PageName]]:
     """Finds each name among the pages' paths, URLs and titles. Letter case counts only where it has to."""
     spellings = {name: [normalise(form) for form in (name, wiki_title(name)) if form] for name in names}
     wanted = {form.casefold() for forms in spellings.values() for form in forms}
-    exact: dict[str, list[str]] = {}
-    caseless: dict[str, list[str]] = {}
+    exact: dict[str, list[PageName]] = {}
+    caseless: dict[str, list[PageName]] = {}
     for page in pages:
         stem = re.sub(r"\.\w+(\.gz)?$", "", page.source)
         for alias in {normalise(form) for form in (page.source, stem, page.url, page.title) if form}:
             if alias.casefold() in wanted:
-                exact.setdefault(alias, []).append(page.id)
-                caseless.setdefault(alias.casefold(), []).append(page.id)
+                exact.setdefault(alias, []).append(page.name)
+                caseless.setdefault(alias.casefold(), []).append(page.name)
     found = {}
     for name, forms in spellings.items():
         candidates = [exact.get(form) for form in forms] + [caseless.get(form.casefold()) for form in forms]

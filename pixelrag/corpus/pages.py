@@ -3,26 +3,36 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from pixelrag.engine.keys import digest
+from pixelrag.engine.keys import digest, digest_bytes
 
 Status = Literal["ok", "truncated", "empty", "failed"]
 
 HTML = "text/html"
+MARKDOWN = "text/markdown"
+PLAIN_TEXT = "text/plain"
+PDF = "application/pdf"
+IMAGE = "image/*"
 LOCAL_ORIGIN = "https://corpus.invalid/"
 """Where the browser believes that files and ZIM entries live. Its requests are answered in process."""
 
 
 @dataclass(frozen=True)
 class Resource:
-    """One answer to the browser."""
+    """A document's original bytes, or one answer to the browser."""
 
-    body: bytes
+    body: bytes = field(repr=False)
     media_type: str
     charset: str | None = None
     redirect: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([digest_bytes(self.body), self.media_type, self.charset, self.redirect])
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,19 @@ class Page:
     address: str = ""
     """Where the browser loads it from."""
     content: Resource = Resource(b"", HTML)
-    error: str = ""
+    number: int | None = None
+    """Its place in a document of several pages, from 1."""
+    error: "PageError | None" = None
     """Why it could not be read."""
+
+    @property
+    def name(self) -> "PageName":
+        return PageName(self.source, self.id)
+
+
+class PageName(NamedTuple):
+    source: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -48,8 +69,13 @@ class PageRow:
     source: str
     title: str
     url: str
+    number: int | None
     status: Status
     detail: str
+
+    @property
+    def label(self) -> str:
+        return (self.title or self.source) + (f", page {self.number}" if self.number else "")
 
 
 @dataclass(frozen=True)
@@ -79,6 +105,8 @@ class Source(ABC):
     navigation: Sequence[str] = ()
     """CSS selectors of what this kind of source puts around its content."""
 
+    needs_browser: bool = True
+
     @abstractmethod
     def identity(self) -> str: ...
 
@@ -90,12 +118,16 @@ class Source(ABC):
     def pages(self, members: Any) -> Iterator[Page]: ...
 
     @abstractmethod
+    def pages_at(self, source: str) -> Iterator[Page]:
+        """The pages whose `source` this is, if any."""
+
+    @abstractmethod
     def fetch(self, address: str) -> Resource | None:
         """What the browser gets for a request. Nothing outside the source is ever returned."""
 
     @abstractmethod
-    def locate(self, names: Collection[str]) -> dict[str, list[str]]:
-        """The ids of the pages that each path, title or URL stands for. Unknown names are left out."""
+    def locate(self, names: Collection[str]) -> dict[str, list[PageName]]:
+        """The pages that each path, title or URL stands for. Unknown names are left out."""
 
 
 def page_id(identity: str) -> str:

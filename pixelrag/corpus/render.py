@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from pixelrag.corpus.pages import PageError
+from pixelrag.corpus.redraw import RedrawnTiles
 from pixelrag.corpus.rendering.drawing import Drawing
 from pixelrag.corpus.rendering.renderer import Renderer
-from pixelrag.corpus.shards import assemble
+from pixelrag.corpus.shards import UnitStore, assemble
 from pixelrag.corpus.specs import RenderSpec, TileSpec
 from pixelrag.corpus.tile_parts import TABLES, EarlierPages, TilePartWriter
 from pixelrag.corpus.units import UnitStage
-from pixelrag.engine.stage import Context, Job, Outcome, PartBuilder, PartJob
+from pixelrag.engine.keys import digest
+from pixelrag.engine.stage import Context, Job, Outcome, PartBuilder, PartJob, keyed
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +26,14 @@ class Render(UnitStage):
     render: RenderSpec
 
     def check(self, context: Context) -> None:
-        with closing(Renderer(self.tiles, self.render)) as renderer:
-            renderer.check()
+        if any(source.needs_browser for source in self.corpus.sources):
+            with closing(Renderer(self.tiles, self.render)) as renderer:
+                renderer.check()
+
+    def store(self, context: Context) -> UnitStore:
+        if self.tiles.keep:
+            return super().store(context)
+        return RedrawnTiles(context.folder(self), self.corpus, self.tiles, self.render)
 
     def part_settings(self, context: Context) -> object:
         return [self.tiles, self.render]
@@ -38,7 +46,7 @@ class Render(UnitStage):
     def _build_part(self, renderer: Renderer, job: PartJob) -> Outcome:
         source, members = job.part.payload
         earlier = EarlierPages(job.earlier, source)
-        with TilePartWriter(job) as part:
+        with TilePartWriter(job, None if self.tiles.keep else digest(keyed([self.tiles, self.render]))) as part:
             for page in source.pages(members):
                 drawing = earlier.drawing(page)
                 if drawing is None:
@@ -47,13 +55,13 @@ class Render(UnitStage):
                     except PageError as error:
                         drawing = Drawing("failed", detail=str(error), transient=error.transient)
                 part.add(page, drawing)
-                job.advance(1)
+                job.advance(page.number in (None, 1))
         part.outcome.details = earlier.environment | renderer.environment
         return part.outcome
 
     def build(self, job: Job) -> Outcome:
         assemble(job, TABLES)
-        return Outcome()
+        return self.skipped_files()
 
     def accept(self, outcome: Outcome) -> None:
         self.require_units(outcome, self.render.max_failed, "render.max_failed")

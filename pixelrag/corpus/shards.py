@@ -18,6 +18,8 @@ from pixelrag.types import Content
 PAGES = "pages.parquet"
 UNITS = "units.parquet"
 TEXT = "txt"
+UNKEPT = ".unkept"
+"""The ending of the file that stands in for a shard whose tiles are not stored."""
 
 
 @dataclass(frozen=True)
@@ -89,30 +91,43 @@ class ShardWriter:
 def assemble(job: Job, tables: dict[str, type]) -> None:
     """Links the parts' shards into the artefact and joins their tables."""
     for folder in job.parts.values():
-        for shard in folder.glob("*.tar"):
+        for shard in (*folder.glob("*.tar"), *folder.glob(f"*{UNKEPT}")):
             link(shard, job.output / shard.name)
     for name, kind in tables.items():
         concatenate((folder / name for folder in job.parts.values()), job.output / name, kind)
 
 
-def shard_sizes(folder: Path) -> dict[str, int]:
-    """The number of units in each shard of an artefact."""
-    return count_values(folder / UNITS, "shard")
+class UnitStore:
+    """Reads the units of one artefact. Use it in a `with` block."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
-def read_shard(path: Path) -> Iterator[Unit]:
-    with tarfile.open(path) as tar:
-        for member in tar:
-            identifier, _, extension = member.name.partition(".")
-            if extension != "json" and (file := tar.extractfile(member)):
-                yield Unit(identifier, extension, file.read())
+    def __enter__(self) -> Self:
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
-def find_units(folder: Path, ids: Collection[str]) -> dict[str, UnitRow]:
-    return {row.unit_id: row for row in select_rows(folder / UNITS, UnitRow, "unit_id", ids)}
+    def close(self) -> None:
+        """Nothing stays open between reads of stored shards."""
 
+    def shard_sizes(self) -> dict[str, int]:
+        """The number of units in each shard, in order of name."""
+        return dict(sorted(count_values(self.folder / UNITS, "shard").items()))
 
-def read_unit(folder: Path, row: UnitRow) -> Unit:
-    with (folder / row.shard).open("rb") as shard:
-        shard.seek(row.offset)
-        return Unit(row.unit_id, row.extension, shard.read(row.size))
+    def shard(self, name: str) -> Iterator[Unit]:
+        with tarfile.open(self.folder / name) as tar:
+            for member in tar:
+                identifier, _, extension = member.name.partition(".")
+                if extension != "json" and (file := tar.extractfile(member)):
+                    yield Unit(identifier, extension, file.read())
+
+    def find(self, ids: Collection[str]) -> dict[str, UnitRow]:
+        """Scans the whole table, so look up many ids at once."""
+        return {row.unit_id: row for row in select_rows(self.folder / UNITS, UnitRow, "unit_id", ids)}
+
+    def read(self, row: UnitRow) -> Unit:
+        with (self.folder / row.shard).open("rb") as shard:
+            shard.seek(row.offset)
+            return Unit(row.unit_id, row.extension, shard.read(row.size))

@@ -13,6 +13,7 @@ class CorpusSpec(Spec):
     path: UserPath | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    password_env: str = "PIXELRAG_PDF_PASSWORD"
 
 
 class TileSpec(Spec):
@@ -20,6 +21,8 @@ class TileSpec(Spec):
     height: int = Field(1024, ge=MIN_TILE_HEIGHT, le=8192)
     overlap: NonNegativeInt = 0
     format: Literal["webp", "png", "jpeg"] = "webp"
+    pdf: Literal["page", "tiles"] = "page"
+    keep: bool = True
 
     @model_validator(mode="after")
     def _windows_advance(self) -> Self:
@@ -36,6 +39,12 @@ class RenderSpec(Spec):
     timeout: Unkeyed[PositiveFloat] = 20
     max_failed: Unkeyed[Share] = 0.1
     browser: Unkeyed[str | None] = None
+
+
+class ShotSpec(Spec):
+    path: UserPath | None = None
+    format: Literal["webp", "png", "jpeg"] = "png"
+    words: bool = False
 
 
 class ChunkSpec(Spec):

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from pixelrag.corpus.pages import Page, PageRow, Source
 from pixelrag.corpus.rendering.drawing import Drawing, Tile, fingerprint
-from pixelrag.corpus.shards import PAGES, UNITS, ShardWriter, UnitRow, read_unit, unit_id
+from pixelrag.corpus.shards import PAGES, UNITS, UNKEPT, ShardWriter, UnitRow, UnitStore, unit_id
 from pixelrag.engine.files import link
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Outcome, PartJob
@@ -51,14 +51,16 @@ TABLES: dict[str, type] = {PAGES: RenderedPage, UNITS: UnitRow, TILES: TileRow}
 
 
 def _page_fingerprint(page: Page) -> str:
-    return digest([page.address, fingerprint(page.content)])
+    return digest([page.address, page.content.fingerprint])
 
 
 class TilePartWriter:
-    def __init__(self, job: PartJob) -> None:
-        self.job = job
+    """`unkept` is a digest of the render's settings if images are left out, and otherwise None."""
+
+    def __init__(self, job: PartJob, unkept: str | None) -> None:
+        self.job, self.unkept = job, unkept
         self.outcome = Outcome()
-        self.shard = ShardWriter(job.output / f"{job.part.name}.tar")
+        self.shard = ShardWriter(job.output / f"{job.part.name}{UNKEPT if unkept else '.tar'}")
         self.pages: list[RenderedPage] = []
         self.tiles: list[TileRow] = []
         self.traces: list[Trace] = []
@@ -68,11 +70,17 @@ class TilePartWriter:
 
     def add(self, page: Page, drawing: Drawing) -> None:
         for index, tile in enumerate(drawing.tiles):
-            self.shard.add(page.id, index, tile.extension, tile.data, source=page.source, box=tile.box, kind=tile.kind)
+            if self.unkept:
+                row = UnitRow(unit_id(page.id, index), page.id, index, self.shard.path.name, 0, 0, tile.extension)
+                self.shard.rows.append(row)
+            else:
+                self.shard.add(
+                    page.id, index, tile.extension, tile.data, source=page.source, box=tile.box, kind=tile.kind
+                )
             self.tiles.append(TileRow(unit_id(page.id, index), tile.box, tile.kind, tile.links))
         count = len(drawing.tiles)
         self.pages.append(
-            RenderedPage(page.id, page.source, page.title, page.url, drawing.status, drawing.detail, count)
+            RenderedPage(page.id, page.source, page.title, page.url, page.number, drawing.status, drawing.detail, count)
         )
         self.outcome.counts.update({"pages": 1, drawing.status: 1, "tiles": count})
         if drawing.status == "failed":
@@ -89,6 +97,9 @@ class TilePartWriter:
             write_rows(self.job.output / UNITS, UnitRow, self.shard.rows)
             write_rows(self.job.output / TILES, TileRow, self.tiles)
             write_rows(self.job.output / TRACES, Trace, self.traces)
+            if self.unkept and self.tiles:
+                # Like a shard's bytes, this changes whenever a tile might.
+                self.shard.path.write_text(digest([self.unkept, [vars(row) for row in (*self.traces, *self.tiles)]]))
             self._share_equal_shard()
 
     def _share_equal_shard(self) -> None:
@@ -150,4 +161,4 @@ class _StoredPart:
 
     def tiles_of(self, page_id: str) -> Iterator[Tile]:
         for unit, tile in self._units[page_id]:
-            yield Tile(read_unit(self.folder, unit).data, unit.extension, tile.box, tile.kind, tile.links)
+            yield Tile(UnitStore(self.folder).read(unit).data, unit.extension, tile.box, tile.kind, tile.links)

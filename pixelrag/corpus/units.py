@@ -1,19 +1,27 @@
 """What the stages that cut a corpus into units have in common."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar
 
 from pixelrag.corpus.corpus import Corpus
+from pixelrag.corpus.shards import UnitStore
 from pixelrag.engine.stage import Context, Outcome, Part, PartedStage, limit_failures
 from pixelrag.types import UserError
+
+log = logging.getLogger(__name__)
+
+LISTED = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class UnitStage(PartedStage):
     """Its artefact holds shards, `units.parquet` and `pages.parquet`, so later stages treat tiles and chunks alike."""
 
-    unit = "page"
+    unit = "document"
     parallel = True
     noun: ClassVar[str]
     """What its units are called, and the name of their count in the manifest."""
@@ -22,6 +30,16 @@ class UnitStage(PartedStage):
 
     def parts(self, context: Context) -> Iterable[Part]:
         return self.corpus.parts()
+
+    def store(self, context: Context) -> UnitStore:
+        """The way to read this stage's units."""
+        return UnitStore(context.folder(self))
+
+    def skipped_files(self) -> Outcome:
+        skipped = self.corpus.contents.skipped
+        for name, reason in islice(skipped.items(), 5):
+            log.info("skipped %s: %s", name, reason)
+        return Outcome(Counter(files_skipped=len(skipped)), details={"skipped": dict(islice(skipped.items(), LISTED))})
 
     def require_units(self, outcome: Outcome, max_failed: float, setting: str) -> None:
         limit_failures(outcome, outcome.counts["pages"], max_failed, "pages", setting)

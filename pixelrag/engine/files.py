@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pixelrag.types import UserError
+
 
 @contextmanager
 def written_aside(path: Path) -> Iterator[Path]:
@@ -36,6 +38,16 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def read_users_text(path: Path) -> str:
+    """UTF-8, or UTF-16 or UTF-32 as Windows saves them. Anything else would have to be guessed."""
+    data = path.read_bytes()
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8 (in Excel: CSV UTF-8).") from None
 
 
 def link(source: Path, target: Path) -> None:

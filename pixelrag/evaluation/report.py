@@ -1,17 +1,11 @@
 """The report: one HTML file that needs nothing else."""
 
-import base64
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL.Image import Image
-
-from pixelrag.corpus.shards import find_units, read_unit
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context
 from pixelrag.evaluation import table
@@ -20,10 +14,10 @@ from pixelrag.evaluation.scores import Attempt
 from pixelrag.evaluation.system import System
 from pixelrag.qa.prompts import compress
 from pixelrag.qa.questions import Questions
+from pixelrag.templates import data_uri, picture_uri, render_template
 
 EXAMPLES = 6
 EVIDENCE_PER_SYSTEM = 3
-LARGEST_PICTURE = (1024, 2048)
 
 
 @dataclass(frozen=True)
@@ -49,12 +43,12 @@ def write_report(
         question = next(iter(own.values())).question
         photo = questions.image(context, question)
         shown = {name: _evidence(systems[name], attempt, results["k"], context) for name, attempt in own.items()}
-        examples.append({"question": question, "photo": photo and _picture(photo), "attempts": own, "evidence": shown})
+        examples.append(
+            {"question": question, "photo": photo and picture_uri(photo), "attempts": own, "evidence": shown}
+        )
     plot = accuracy_against_tokens(results["systems"])
-    templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("report.html.jinja").render(
-        results=results, table=table, examples=examples, plot=plot and _data_uri("image/svg+xml", plot.encode())
-    )
+    plot = plot and data_uri("image/svg+xml", plot.encode())
+    page = render_template(__package__, "report.html.jinja", results=results, table=table, examples=examples, plot=plot)
     path.write_text(page, encoding="utf-8")
 
 
@@ -72,25 +66,14 @@ def _evidence(system: System, attempt: Attempt, k: int, context: Context) -> lis
     if system.ranking is None or not attempt.hits:
         return []
     hits = attempt.hits[: min(k, EVIDENCE_PER_SYSTEM)]
-    folder = context.folder(system.ranking.units)
-    units = find_units(folder, [hit.unit_id for hit in hits])
+    with system.ranking.units.store(context) as store:
+        units = {name: store.read(row) for name, row in store.find([hit.unit_id for hit in hits]).items()}
     pages = system.pages(context, {hit.page_id for hit in hits})
     compression = system.grades.answers.compression if system.grades else 1
     evidence = []
     for hit in hits:
-        content, page = compress(read_unit(folder, units[hit.unit_id]).content(), compression), pages[hit.page_id]
-        picture = None if content.image is None else _picture(content.image)
+        content, page = compress(units[hit.unit_id].content(), compression), pages[hit.page_id]
+        picture = None if content.image is None else picture_uri(content.image)
         is_gold = hit.page_id in attempt.question.page_ids
-        evidence.append(Evidence(hit.rank, page.title or page.source, is_gold, content.text, picture))
+        evidence.append(Evidence(hit.rank, page.label, is_gold, content.text, picture))
     return evidence
-
-
-def _picture(image: Image) -> str:
-    image.thumbnail(LARGEST_PICTURE)
-    buffer = io.BytesIO()
-    image.save(buffer, "webp", quality=60, method=2)
-    return _data_uri("image/webp", buffer.getvalue())
-
-
-def _data_uri(media_type: str, data: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

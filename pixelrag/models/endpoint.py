@@ -1,6 +1,5 @@
 """A model behind any OpenAI-compatible chat endpoint."""
 
-import base64
 import io
 import os
 from dataclasses import replace
@@ -10,6 +9,7 @@ import openai
 
 from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, without_thinking
 from pixelrag.models.specs import ReaderSpec
+from pixelrag.templates import data_uri
 from pixelrag.types import UserError
 
 if TYPE_CHECKING:
@@ -106,7 +106,4 @@ class EndpointChat(Chat):
 def _image(image: "Image") -> dict[str, Any]:
     buffer = io.BytesIO()
     image.save(buffer, "png", compress_level=1)
-    return {
-        "type": "image_url",
-        "image_url": {"url": f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"},
-    }
+    return {"type": "image_url", "image_url": {"url": data_uri("image/png", buffer.getvalue())}}

@@ -7,6 +7,7 @@ from pathlib import Path
 from pixelrag.corpus.chunk import Chunk
 from pixelrag.corpus.corpus import Corpus
 from pixelrag.corpus.render import Render
+from pixelrag.corpus.sheet import Sheet
 from pixelrag.corpus.specs import CorpusSpec
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Stage
@@ -49,8 +50,9 @@ class Graph:
         spec = self.spec
         if stage == "evaluate":
             return [self.evaluate()]
-        if stage == "render":
-            return [Render(self.corpus, spec.tiles, spec.render)]
+        if stage in ("render", "sheet"):
+            tiles = Render(self.corpus, spec.tiles, spec.render)
+            return [tiles if stage == "render" else Sheet(tiles)]
         if stage == "chunk":
             return [self.units(spec.system["text"], self.corpus)]
         if stage in ("pairs", "train"):

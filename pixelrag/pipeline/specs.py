@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, RenderSpec, TileSpec
+from pixelrag.corpus.crawling.specs import CrawlSpec
+from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, RenderSpec, ShotSpec, TileSpec
 from pixelrag.demo.specs import DemoSpec
 from pixelrag.evaluation.scores import Grader
 from pixelrag.models.specs import EncoderSpec, ReaderSpec
@@ -77,6 +78,8 @@ class RunSpec(Spec):
     train: TrainSpec = TrainSpec()
     reader: ReaderSpec = ReaderSpec()
     system: dict[str, SystemSpec]
+    crawl: CrawlSpec = CrawlSpec()
+    shot: ShotSpec = ShotSpec()
 
     store: UserPath = Field(Path("store"), validate_default=True)
     executor: Literal["local"] = "local"

@@ -8,7 +8,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from pixelrag.corpus.ranking import Ranking
-from pixelrag.corpus.shards import find_units, read_unit
+from pixelrag.corpus.shards import UnitStore
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Job, Outcome, Stage, limit_failures
 from pixelrag.engine.tables import read_rows, write_rows
@@ -55,17 +55,26 @@ class Answer(Stage):
         Reader(self.reader, self.model, context).check()
 
     def build(self, job: Job) -> Outcome:
-        context = job.context
+        with self.ranking.units.store(job.context) if self.ranking else UnitStore(job.output) as store:
+            rows = self._answer_all(job.context, store)
+        write_rows(job.output / ANSWERS, AnswerRow, rows)
+        outcome = Outcome()
+        outcome.counts["questions"] = len(rows)
+        for row in rows:
+            if row.error is not None:
+                outcome.fail(f"question {row.question_id}", row.error, transient=True)
+        return outcome
+
+    def _answer_all(self, context: Context, store: UnitStore) -> list[AnswerRow]:
         questions = sample(self.questions.load(context), self.reader.sample, self.sample_seed)
         hits = self.ranking.top(context, self.k) if self.ranking else {}
         shown = {question.id: [hit.unit_id for hit in hits.get(question.id, [])] for question in questions}
-        folder = context.folder(self.ranking.units) if self.ranking else job.output
-        units = find_units(folder, {unit for ids in shown.values() for unit in ids})
+        units = store.find({unit for ids in shown.values() for unit in ids})
         reader = Reader(self.reader, self.model, context)
 
         def answer(question: GoldQuestion) -> AnswerRow:
             ids = shown[question.id]
-            evidence = [compress(read_unit(folder, units[unit]).content(), self.compression) for unit in ids]
+            evidence = [compress(store.read(units[unit]).content(), self.compression) for unit in ids]
             asked = Content(question.question, self.questions.image(context, question))
             try:
                 reply = reader.reply(reading_prompt(asked, evidence, question_first=self.reader.question_first))
@@ -74,14 +83,7 @@ class Answer(Stage):
             return AnswerRow(question.id, ids, **vars(reply))
 
         replies = _map(answer, questions, reader.concurrency)
-        rows = list(tqdm(replies, total=len(questions), desc=self.name, unit="question", leave=False, mininterval=1))
-        write_rows(job.output / ANSWERS, AnswerRow, rows)
-        outcome = Outcome()
-        outcome.counts["questions"] = len(rows)
-        for row in rows:
-            if row.error is not None:
-                outcome.fail(f"question {row.question_id}", row.error, transient=True)
-        return outcome
+        return list(tqdm(replies, total=len(questions), desc=self.name, unit="question", leave=False, mininterval=1))
 
     def accept(self, outcome: Outcome) -> None:
         limit_failures(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pixelrag.engine.files import read_users_text
 from pixelrag.engine.keys import digest
 from pixelrag.types import UserError
 
@@ -100,18 +101,9 @@ def _listed(cell: str) -> Any:
     return cell
 
 
-def _read_text(path: Path) -> str:
-    data = path.read_bytes()
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8 (in Excel: CSV UTF-8).") from None
-
-
 def _json_records(path: Path) -> Iterator[Record]:
     """Reads one JSON value after another, which covers both a list of objects and JSON Lines."""
-    text, decoder = _read_text(path), json.JSONDecoder()
+    text, decoder = read_users_text(path), json.JSONDecoder()
     position, line = 0, 1
     while (start := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
         line += text.count("\n", position, start)
@@ -128,7 +120,7 @@ def _json_records(path: Path) -> Iterator[Record]:
 
 def _csv_records(path: Path) -> Iterator[Record]:
     """The header is the first row that has a `question` column, and it shows which separator is in use."""
-    text = _read_text(path)
+    text = read_users_text(path)
     for separator in SEPARATORS:
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
         header = _find_header(rows)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from pixelrag.corpus.shards import read_shard, shard_sizes
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Job, Outcome
 from pixelrag.engine.tables import write_rows
@@ -26,8 +25,8 @@ class Bm25Index(Index):
     def build(self, job: Job) -> Outcome:
         import bm25s
 
-        folder = job.context.folder(self.chunks)
-        units = [unit for shard in sorted(shard_sizes(folder)) for unit in read_shard(folder / shard)]
+        with self.chunks.store(job.context) as store:
+            units = [unit for shard in store.shard_sizes() for unit in store.shard(shard)]
         index = bm25s.BM25(k1=self.bm25.k1, b=self.bm25.b)
         tokens = bm25s.tokenize([unit.content().text for unit in units], stopwords="en", show_progress=False)
         index.index(tokens, show_progress=False)

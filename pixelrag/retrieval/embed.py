@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pixelrag.corpus.shards import read_shard, shard_sizes
+from pixelrag.corpus.shards import UnitStore
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.files import link
 from pixelrag.engine.keys import digest
@@ -58,19 +58,21 @@ class Embed(PartedStage):
         return [self.encoder, self.checkpoint, context.manifest(self.adapter).digest if self.adapter else None]
 
     def parts(self, context: Context) -> Iterator[Part]:
-        folder, files = context.folder(self.units), context.manifest(self.units).files
-        for shard, size in sorted(shard_sizes(folder).items()):
-            yield Part(Path(shard).stem, digest(files[shard].sha256), size, folder / shard)
+        files = context.manifest(self.units).files
+        with self.units.store(context) as store:
+            for shard, size in store.shard_sizes().items():
+                yield Part(Path(shard).stem, digest(files[shard].sha256), size, shard)
 
     @contextmanager
     def builder(self, context: Context) -> Iterator[PartBuilder]:
-        yield partial(self._build_part, self.load_encoder(context), context.batch_size)
+        with self.units.store(context) as store:
+            yield partial(self._build_part, self.load_encoder(context), store, context.batch_size)
 
-    def _build_part(self, encoder: "Encoder", batch_size: int, job: PartJob) -> Outcome:
+    def _build_part(self, encoder: "Encoder", store: UnitStore, batch_size: int, job: PartJob) -> Outcome:
         import numpy as np
 
         ids, vectors = [], []
-        for units in batched(read_shard(job.part.payload), batch_size):
+        for units in batched(store.shard(job.part.payload), batch_size):
             ids += [IdRow(unit.id) for unit in units]
             vectors.append(encoder.encode([unit.content() for unit in units], "document").astype(np.float16))
             job.advance(len(units))

@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 
-from pixelrag.corpus.shards import find_units, read_unit
 from pixelrag.engine.stage import Context, Job, Outcome, Stage
 from pixelrag.models.checkpoint import Checkpoint
 from pixelrag.models.encoders import check_encoder, load_encoder
@@ -41,17 +40,18 @@ class Train(Stage):
         batches = Batches(pairs, self.recipe.batch_size, self.seed)
         if batches.size < self.recipe.batch_size:
             log.warning("Batches hold %d pairs, since the questions are about that many pages.", batches.size)
-        folder = context.folder(self.pairs.units)
-        units = find_units(folder, {pair.unit_id for pair in pairs})
+        store = self.pairs.units.store(context)
+        units = store.find({pair.unit_id for pair in pairs})
         questions = {question.id: question for question in source.load(context)}
 
         def examples(step: int) -> Examples:
             batch = batches[step]
             queries = [Content(pair.question, source.image(context, questions[pair.question_id])) for pair in batch]
-            return queries, [read_unit(folder, units[pair.unit_id]).content() for pair in batch]
+            return queries, [store.read(units[pair.unit_id]).content() for pair in batch]
 
         trainer = Trainer(load_encoder(self.encoder, self.checkpoint, context.device), self.recipe, self.seed)
-        trainer.fit(examples, job.scratch / "state.pt")
+        with store:
+            trainer.fit(examples, job.scratch / "state.pt")
         trainer.export(job.output)
         parameters = sum(weight.numel() for weight in trainer.weights.values())
         return Outcome(Counter(steps=self.recipe.steps, pairs_per_step=batches.size, trained_parameters=parameters))

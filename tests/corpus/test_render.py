@@ -15,6 +15,7 @@ from pixelrag.corpus.specs import MIN_TILE_HEIGHT, TileSpec
 from tests.helpers import (
     block,
     blocks_of,
+    capture,
     checksums,
     gap,
     html,
@@ -23,18 +24,11 @@ from tests.helpers import (
     read_json,
     rows,
     units_of,
+    warc,
     write_files,
 )
 
 RED, GREEN = "#d01010", "#10b010"
-
-
-@pytest.fixture
-def render(cli, tmp_path):
-    def run(files, *overrides):
-        return cli("render", f"corpus.path={write_files(tmp_path / 'site', files)}", *overrides)
-
-    return run
 
 
 def test_stock_readers_open_the_shards(render, tmp_path):
@@ -93,7 +87,8 @@ def test_a_page_over_the_height_limit_is_marked(render):
     assert (page["status"], page["tiles"]) == ("truncated", 2)
 
 
-def test_a_page_reaches_no_port_and_no_file_outside_its_corpus(render, tmp_path):
+@pytest.mark.parametrize("kind", ["file", "warc"])
+def test_a_page_reaches_no_port_and_no_file_outside_its_corpus(render, tmp_path, kind):
     write_files(
         tmp_path,
         {"secret.css": f"div{{background:{RED}!important}}", "site/.hidden.css": f"div{{background:{RED}!important}}"},
@@ -125,7 +120,11 @@ def test_a_page_reaches_no_port_and_no_file_outside_its_corpus(render, tmp_path)
         ]
         body = f'<img src="http://{here}/i.png"><iframe src="http://{here}/frame"></iframe>'
         body += "".join(f"<script>{attempt}</script>" for attempt in attempts) + gap(3000) + block(GREEN)
-        pixels = pixels_of(render({"a.html": html(body, head)}), "a.html")
+        if kind == "file":
+            pixels = pixels_of(render({"a.html": html(body, head)}), "a.html")
+        else:  # a captured page keeps its own origin, here the very port that is listening
+            url = f"http://{here}/a.html"
+            pixels = pixels_of(render({"a.warc.gz": warc([capture(url, html(body, head))])}), url)
         assert blocks_of(pixels, GREEN) and not blocks_of(pixels, RED)
         tcp.setblocking(False)
         udp.setblocking(False)

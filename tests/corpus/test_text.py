@@ -40,7 +40,7 @@ def test_pages_parse_to_the_same_words_however_they_were_saved(cli, tmp_path, de
         ("http://www.example.org/Paris_Hilton/#life", ["person"]),
         ("https://en.wikipedia.org/wiki/Paris", ["city"]),
         ("PARIS", ["band"]),
-        ("Hilton", None),
+        ("Hilton", []),
     ],
 )
 def test_gold_pages_match_by_identity_and_never_by_substring(name, expected):
@@ -49,4 +49,4 @@ def test_gold_pages_match_by_identity_and_never_by_substring(name, expected):
         Page("band", "2.html", "PARIS"),
         Page("person", "people/Paris_Hilton.html", "Paris Hilton", "https://example.org/Paris_Hilton"),
     ]
-    assert match_pages([name], pages).get(name) == expected
+    assert [page.id for page in match_pages([name], pages).get(name, [])] == expected

@@ -53,7 +53,7 @@ def test_only_articles_are_pages_and_they_get_their_assets(cli, archive):
 
 def test_gold_names_resolve_through_redirects_and_stubs(archive, store):
     corpus = open_corpus(archive, store)
-    ids = {page.title: [page.id] for page in all_pages(corpus)}
+    ids = {page.title: [page.name] for page in all_pages(corpus)}
     expected = {
         "https://en.wikipedia.org/wiki/ACDC": ids["AC/DC"],
         "https://en.wikipedia.org/wiki/AC/DC#History": ids["AC/DC"],
@@ -86,7 +86,7 @@ def test_real_archives_give_each_article_once(data, store, name, articles, title
     corpus = open_corpus(data / "zim" / name, store)
     pages = all_pages(corpus)
     assert len(pages) == len({page.id for page in pages}) == articles
-    assert corpus.locate([title]) == {title: [page.id for page in pages if page.title == title]}
+    assert corpus.locate([title]) == {title: [page.name for page in pages if page.title == title]}
 
 
 @pytest.mark.slow

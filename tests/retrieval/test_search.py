@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from pixelrag.cli.config import load_config
-from pixelrag.corpus.shards import read_shard
 from pixelrag.engine.local import run
 from pixelrag.models.encoder import Encoder
 from pixelrag.pipeline.graph import Graph
@@ -29,7 +28,8 @@ def indexed(tmp_path, store):
         graph = Graph(spec)
         index = graph.index(spec.system[system])
         run([index], graph.context)
-        units = [unit for shard in graph.context.folder(index.indexed).glob("*.tar") for unit in read_shard(shard)]
+        shards = index.indexed.store(graph.context)
+        units = [unit for name in shards.shard_sizes() for unit in shards.shard(name)]
         ids = [row["unit_id"] for row in rows(graph.context.folder(index) / "ids.parquet")]
 
         def search(queries, depth=10, nprobe=128):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from pixelrag.corpus.pages import Resource, Status
 from pixelrag.corpus.specs import MIN_TILE_HEIGHT, TileSpec
-from pixelrag.engine.keys import digest, digest_bytes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -39,10 +38,15 @@ class Drawing:
     transient: bool = False
 
 
+@dataclass(frozen=True)
+class Word:
+    text: str
+    box: list[int]
+    """In the same pixels as a tile's box."""
+
+
 def fingerprint(resource: Resource | None) -> str:
-    if resource is None:
-        return ""
-    return digest([digest_bytes(resource.body), resource.media_type, resource.charset, resource.redirect])
+    return "" if resource is None else resource.fingerprint
 
 
 def windows(height: int, content_bottom: int, spec: TileSpec) -> list[tuple[int, int]]:

@@ -42,6 +42,13 @@
     }
   }
 
+  const inFlow = new WeakSet();
+  const lateRules = new CSSStyleSheet();
+  lateRules.replaceSync(`@layer {
+    [pixelrag=flow] { position: relative !important; inset: auto !important; transform: none !important }
+    [pixelrag=hide] { display: none !important }
+  }`);
+
   // Styles are all read before any is written, because each write makes the next read lay the page out again.
   function survey() {
     const found = { fixed: [], sticky: [], deferred: [], clipping: [], backdrops: [] };
@@ -49,7 +56,8 @@
       const style = getComputedStyle(element);
       const { position } = style;
       if (position === "fixed") found.fixed.push(element);
-      else if (position === "sticky") found.sticky.push(element);
+      else inFlow.add(element);
+      if (position === "sticky") found.sticky.push(element);
       if (style.overflowY !== "visible") found.clipping.push(element);
       if (style.contentVisibility === "auto") found.deferred.push(element);
       if (style.backgroundAttachment === "fixed") found.backdrops.push(element);
@@ -77,7 +85,8 @@
     const asksConsent = CONSENT.test(label) || (text < 1500 && /\b(cookies|consent)\b/i.test(element.innerText));
     const covers = box.width * box.height > (innerWidth * innerHeight) / 2;
     const scrolls = (e) => e.scrollHeight > e.clientHeight + innerHeight / 2;
-    const holdsPage = text >= pageText * 0.9 || (text > pageText / 2 && !isDialog && !asksConsent);
+    const mayOverlay = isDialog || asksConsent || scrolls(root);
+    const holdsPage = text > pageText * (mayOverlay ? 0.99 : 0.5) || (!pageText && !mayOverlay);
     const isPage = element === document.body || element === root;
     if (isPage || (covers && holdsPage && (text > 0 || scrolls(element)))) {
       return { position: isPage ? "static" : "absolute" };
@@ -170,7 +179,14 @@
   Object.assign(__pixelrag, {
     finishAnimations,
     reveal,
-    unpin: () => unpin(survey()),
+    // What a script pins once the page has scrolled goes back to its place, if it had one. Such scripts keep
+    // rewriting inline styles, so this takes a style sheet.
+    unpinLate() {
+      const { fixed, sticky } = survey();
+      if (!fixed.length && !sticky.length) return;
+      for (const element of [...fixed, ...sticky]) element.setAttribute("pixelrag", inFlow.has(element) ? "flow" : "hide");
+      if (!document.adoptedStyleSheets.includes(lateRules)) document.adoptedStyleSheets.push(lateRules);
+    },
     arrange() {
       const found = survey();
       for (const element of found.deferred) force(element, { "content-visibility": "visible" });

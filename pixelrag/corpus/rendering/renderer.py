@@ -2,14 +2,14 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from pixelrag.corpus.pages import Page, PageError, Source
-from pixelrag.corpus.rendering import web
+from pixelrag.corpus.pages import IMAGE, PDF, Page, PageError, Source
+from pixelrag.corpus.rendering import raster, web
 from pixelrag.corpus.rendering.chromium import BrowserError, BrowserTimeoutError, find_browser
-from pixelrag.corpus.rendering.drawing import Drawing
+from pixelrag.corpus.rendering.drawing import Drawing, Word, encode
 from pixelrag.corpus.rendering.fonts import describe_fonts
 from pixelrag.corpus.rendering.tab import Tab
 from pixelrag.corpus.specs import RenderSpec, TileSpec
@@ -56,7 +56,9 @@ class Renderer:
 
     def draw(self, page: Page, source: Source) -> Drawing:
         if page.error:
-            raise PageError(page.error)
+            raise page.error
+        if page.content.media_type in (PDF, IMAGE):
+            return raster.draw(page, self.tiles, self.spec)
 
         def capture(tab: Tab, layout: web.Layout) -> Drawing:
             drawing = web.capture(tab, layout, self.tiles, self.spec)
@@ -66,6 +68,28 @@ class Renderer:
             return drawing
 
         return self._with_prepared(page, source, capture)
+
+    def redraw(self, page: Page, source: Source, boxes: Sequence[list[int]]) -> list[bytes]:
+        """The tiles at boxes that an earlier `draw` gave."""
+        if page.error:
+            raise page.error
+        if page.content.media_type in (PDF, IMAGE):
+            picture = raster.picture(page, self.tiles)
+            return [encode(picture.crop((left, top, right, bottom)), self.tiles) for left, top, right, bottom in boxes]
+
+        def photograph(tab: Tab, box: list[int]) -> bytes:
+            tab.allow(self.spec.timeout)
+            return web.photograph(tab, box[1], box[3], self.tiles)
+
+        return self._with_prepared(page, source, lambda tab, _: [photograph(tab, box) for box in boxes])
+
+    def words(self, page: Page, source: Source) -> list[Word]:
+        """Where each word is. For finding the tile that holds an answer, never for showing to a pixel system."""
+        if page.error:
+            raise page.error
+        if page.content.media_type in (PDF, IMAGE):
+            return raster.words(page, self.tiles)
+        return [Word(text, box) for text, *box in self._with_prepared(page, source, lambda tab, _: tab.run("words"))]
 
     def _with_prepared(self, page: Page, source: Source, action: Callable[[Tab, web.Layout], T]) -> T:
         """A browser that dies is replaced. If the page's scripts are to blame, it is drawn without them."""

@@ -38,6 +38,33 @@
     }
   }
 
+  // An archive may hold only one of a responsive image's sizes, and not the one that this window would pick.
+  async function repairImages() {
+    const isBroken = (image) => image.complete && !image.naturalWidth;
+    const spares = new Map();
+    for (const image of [...document.images].filter(isBroken)) {
+      const sources = [...(image.closest("picture")?.querySelectorAll("source") ?? [])];
+      const sets = [image, ...sources].map((element) => element.srcset).filter(Boolean);
+      if (!sets.length) continue;
+      const candidates = sets.flatMap((set) => set.split(/,\s+|(?<=\d[wx]),/).map((one) => one.trim().split(/\s+/)[0]));
+      const urls = [image.getAttribute("src"), ...candidates].filter((url) => url && !url.startsWith("data:"));
+      // The plain source is often a placeholder, so it comes last.
+      spares.set(image, { sources, urls: [...new Set([...urls.slice(1, 24), ...urls.slice(0, 1)])] });
+    }
+    const loads = (url) =>
+      new Promise((resolve) => Object.assign(new Image(), { onload: () => resolve(true), onerror: () => resolve(false), src: url }));
+    await Promise.all(
+      [...spares].map(async ([image, { sources, urls }]) => {
+        const found = urls[(await Promise.all(urls.map(loads))).indexOf(true)];
+        if (!found) return;
+        sources.forEach((source) => source.remove());
+        image.removeAttribute("srcset");
+        image.src = found;
+      }),
+    );
+    await loaded();
+  }
+
   // Returns whether the page was still growing when we stopped.
   async function scrollThrough(maxHeight) {
     let growths = 0;
@@ -65,6 +92,7 @@
       page.reveal(hide);
       if (document.scripts.length && scripted) await nextFrame();
       await idle();
+      if (scripted) await repairImages(); // without scripts, load handlers never run
       page.finishAnimations();
       let tooWide = page.arrange();
       let endless = false;
@@ -87,7 +115,8 @@
       if (watchesScroll()) {
         await nextFrame();
         await idle();
-        page.unpin(); // scripts pin headers once the page has scrolled
+        page.unpinLate();
+        scroll(top);
       }
       page.finishAnimations();
       return Math.round(scrollY);

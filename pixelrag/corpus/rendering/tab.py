@@ -25,6 +25,7 @@ FLAGS = (
     "--no-proxy-server",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--disable-quic",
+    "--allow-running-insecure-content",  # archived https pages use http assets, and neither leaves the process
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",

@@ -4,14 +4,18 @@ import io
 from collections import Counter
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from pixelrag.corpus.markup import MAX_FORWARDS, decode
 from pixelrag.corpus.pages import HTML, LOCAL_ORIGIN, Page, PageError, Source
 from pixelrag.corpus.rendering.drawing import EXTENSIONS, Drawing, Tile, encode, fingerprint, plain_colour, windows
 from pixelrag.corpus.rendering.tab import Tab, script
+from pixelrag.corpus.rendering.typeset import as_html
 from pixelrag.corpus.specs import RenderSpec, TileSpec
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 Layout = dict[str, Any]
 """What `prepare` in settle.js returns."""
@@ -26,6 +30,7 @@ def prepare(tab: Tab, page: Page, source: Source, spec: RenderSpec) -> Layout:
     """Loads the page, following a script that forwards within the source, and readies it for capture."""
     hide = [*spec.hide, *(source.navigation if spec.strip_navigation else ())]
     followed: dict[str, str] = {}
+    page = as_html(page)
     tab.allow(spec.timeout)
     for _ in range(MAX_FORWARDS):
         tab.load(page, source)
@@ -45,30 +50,43 @@ def prepare(tab: Tab, page: Page, source: Source, spec: RenderSpec) -> Layout:
 
 
 def capture(tab: Tab, layout: Layout, tiles: TileSpec, spec: RenderSpec) -> Drawing:
-    from PIL import Image
-
+    """With `tiles.keep` off, no screenshot is taken unless it is needed to tell whether the page is blank."""
     drawn: list[Tile] = []
     colours: set[object] = set()
     for top, bottom in windows(min(layout["height"], spec.max_height), layout["contentBottom"], tiles):
-        tab.allow(spec.timeout)
-        offset = top - tab.run("show", top)
-        if offset < 0 or offset + bottom - top > tiles.height + 1:
-            return Drawing("truncated", drawn, f"the page would not scroll past {top} px", dict(tab.requests))
-        data = tab.screenshot()
-        image: Image.Image = Image.open(io.BytesIO(data))  # decoded only if its pixels are needed
-        if bottom - top < tiles.height:
-            offset = min(offset, tiles.height - (bottom - top))
-            image = image.crop((0, offset, tiles.width, offset + bottom - top))
-        if bottom - top < tiles.height or tiles.format != "png":
-            data = encode(image, tiles)
+        data = b""
+        if tiles.keep or not layout["hasText"]:
+            tab.allow(spec.timeout)
+            try:
+                data = photograph(tab, top, bottom, tiles)
+            except PageError as error:
+                return Drawing("truncated", drawn, str(error), dict(tab.requests))
         if not layout["hasText"]:
-            colours.add(plain_colour(image))
+            colours.add(plain_colour(_open(data)))
         box = [0, top, tiles.width, bottom]
         drawn.append(Tile(data, EXTENSIONS[tiles.format], box, _main_kind(layout, box), _links(layout, box)))
     if len(colours) == 1 and None not in colours:
         return Drawing("empty", requests=dict(tab.requests))
     loss = _loss(layout, spec)
     return Drawing("truncated" if loss else "ok", drawn, loss, dict(tab.requests))
+
+
+def photograph(tab: Tab, top: int, bottom: int, tiles: TileSpec) -> bytes:
+    height = bottom - top
+    offset = top - tab.run("show", top)
+    if not 0 <= offset <= tiles.height - height + 1:  # a page's height is rounded
+        raise PageError(f"the page would not scroll to {top:,} px")
+    png = tab.screenshot()
+    if height == tiles.height:
+        return png if tiles.format == "png" else encode(_open(png), tiles)
+    offset = min(offset, tiles.height - height)
+    return encode(_open(png).crop((0, offset, tiles.width, offset + height)), tiles)
+
+
+def _open(data: bytes) -> "Image":
+    from PIL import Image
+
+    return Image.open(io.BytesIO(data))
 
 
 def _loss(layout: Layout, spec: RenderSpec) -> str:

@@ -1,94 +1,127 @@
 """Sorting the files under a corpus path into archives, documents, assets and strays."""
 
-import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from pixelrag.corpus.markup import decode
-from pixelrag.corpus.pages import HTML, PageError, Resource, Source
-from pixelrag.corpus.sources.files import DOCUMENT_TYPES, FileSource, may_be_asset, read_file, suffix
-from pixelrag.corpus.sources.references import references
+from pixelrag.corpus.pages import HTML, IMAGE, MARKDOWN, PDF, Source
+from pixelrag.corpus.sources.assets import page_assets, reachable
+from pixelrag.corpus.sources.broken import BrokenSource
+from pixelrag.corpus.sources.files import FileSource, document_type, may_be_asset, suffix
+from pixelrag.corpus.sources.warc import WarcSource
 from pixelrag.corpus.sources.zim import ZimSource
 from pixelrag.corpus.specs import CorpusSpec
 from pixelrag.engine.inputs import file_checksums
 from pixelrag.engine.keys import digest
 from pixelrag.engine.store import Store
-
-log = logging.getLogger(__name__)
+from pixelrag.types import UserError
 
 ZIM_SUFFIXES = (".zim", ".zimaa")
-SAVED_PAGE_FOLDER = re.compile(r"[_-](files|Dateien|fichiers|archivos|bestanden|arquivos)/|\.files/")
+WEB_ARCHIVE_SUFFIXES = (".warc", ".wacz")
+UNREMARKABLE = re.compile(
+    r"\.(css|js|mjs|map|svg|ico|woff2?|[ot]tf|eot|zim[a-z]{2})$|(^|/)crawl-\w+\.jsonl$", re.IGNORECASE
+)
+"""Files that plainly serve other files, so that skipping them needs no note."""
+SAVED_PAGE_FOLDER = re.compile(r"(.*?)(?:[_-](?:files|Dateien|fichiers|archivos|bestanden|arquivos)|\.files)/")
 
 
-def discover(path: Path, spec: CorpusSpec, store: Store) -> list[Source]:
+@dataclass(frozen=True)
+class Contents:
+    sources: list[Source]
+    skipped: dict[str, str]
+    """Why each stray file is not part of the corpus."""
+
+
+def discover(path: Path, spec: CorpusSpec, store: Store) -> Contents:
+    skipped: dict[str, str] = {}
     if path.is_file():
-        return _single_file(path, store)
-    names = sorted(_walk(path, store))
-    chosen = [name for name in names if _is_chosen(name, spec)]
-    sources: list[Source] = [ZimSource(path / name, f"{name}/") for name in chosen if suffix(name) in ZIM_SUFFIXES]
-    documents = [name for name in chosen if suffix(name) in DOCUMENT_TYPES]
+        if suffix(path.name) in ZIM_SUFFIXES:
+            return Contents([ZimSource(path)], {})
+        root, chosen = path.parent, [path.name]
+        names = sorted(reachable(root, path.name))
+    else:
+        root, names = path, sorted(_walk(path, store, skipped))
+        chosen = _choose(names, spec)
+    zims = [name for name in chosen if suffix(name) in ZIM_SUFFIXES]
+    archives = [name for name in chosen if suffix(name) in WEB_ARCHIVE_SUFFIXES]
+    documents = [name for name in chosen if document_type(name)]
+    strays = set(chosen).difference(zims, archives, documents)
+    skipped |= {name: why_skipped(name) for name in sorted(strays) if not UNREMARKABLE.search(name)}
+
+    has_pages = any(document_type(name) in (HTML, MARKDOWN) for name in documents)
+    assets = [name for name in names if has_pages and may_be_asset(name)]
+    found = file_checksums(path, (root / name for name in {*archives, *documents, *assets}), store.cache)
+    checksums = {file.relative_to(root).as_posix(): checksum for file, checksum in found.items()}
+    if has_pages and path.is_dir() and not spec.include:
+        embedded = page_assets(root, checksums, store.cache / "references" / f"{digest(str(path))}.json")
+        documents = [name for name in documents if name not in embedded]
+
+    sources = [_zim(root, name) for name in zims]
+    if archives:
+        sources.append(WarcSource(root, tuple((name, checksums[name]) for name in archives), store.cache))
     if documents:
-        sources.append(_file_source(path, path, documents, [name for name in names if may_be_asset(name)], store))
-    return sources
+        sources.append(
+            FileSource(
+                root,
+                {name: checksums[name] for name in documents},
+                assets=digest([(name, checksums[name]) for name in assets]),
+                reachable=frozenset(assets) if path.is_file() else None,
+                password=os.environ.get(spec.password_env),
+                needs_browser=any(document_type(name) not in (PDF, IMAGE) for name in documents),
+            )
+        )
+    return Contents(sources, skipped)
 
 
-def _single_file(path: Path, store: Store) -> list[Source]:
-    if suffix(path.name) in ZIM_SUFFIXES:
-        return [ZimSource(path)]
-    if suffix(path.name) not in DOCUMENT_TYPES:
-        return []
-    assets = _reachable(path.parent, path.name)
-    return [_file_source(path, path.parent, [path.name], sorted(assets), store, frozenset(assets))]
+def why_skipped(name: str) -> str:
+    if suffix(name) in (".wet", ".wat"):
+        return "it holds only what was extracted from a WARC file, which has the pages"
+    return f"{suffix(name) or 'a file with no ending'} is not a kind of document that can be read"
 
 
-def _file_source(
-    path: Path, root: Path, documents: list[str], assets: list[str], store: Store, only: frozenset[str] | None = None
-) -> FileSource:
-    checksums = file_checksums(path, (root / name for name in {*documents, *assets}), store.cache)
-    assets_digest = digest([(name, checksums[root / name]) for name in assets])
-    return FileSource(root, {name: checksums[root / name] for name in documents}, assets_digest, only)
+def _zim(root: Path, name: str) -> Source:
+    source = ZimSource(root / name, f"{name}/")
+    try:
+        source.identity()
+    except UserError as error:
+        return BrokenSource(name, str(error).replace(str(root / name), "it"))
+    return source
 
 
-def _walk(root: Path, store: Store) -> Iterator[str]:
+def _walk(root: Path, store: Store, skipped: dict[str, str]) -> Iterator[str]:
     """Every visible file, leaving out a store that lies inside the corpus."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
     store_root = store.root.resolve()
-    for folder, subfolders, files in os.walk(root):
-        subfolders[:] = [
+    for folder, subfolders, files in os.walk(root, onerror=refuse):
+        prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
+        subfolders[:] = sorted(
             name
             for name in subfolders
             if not name.startswith((".", "__MACOSX")) and Path(folder, name).resolve() != store_root
-        ]
-        for name in subfolders:
-            if Path(folder, name).is_symlink():
-                log.warning("%s links to a folder, and is not followed", Path(folder, name))
-        prefix = Path(folder).relative_to(root).as_posix().removeprefix(".")
-        for name in files:
-            if not name.startswith(".") and Path(folder, name).is_file():
-                yield f"{prefix}/{name}" if prefix else name
+        )
+        skipped |= {
+            prefix + name: "links to folders are not followed" for name in subfolders if Path(folder, name).is_symlink()
+        }
+        for name in sorted(name for name in files if not name.startswith(".")):
+            printable = (prefix + name).encode(errors="replace").decode()
+            if printable != prefix + name:
+                skipped[printable] = "its name is not UTF-8"
+            elif not Path(folder, name).is_file():
+                skipped[printable] = "it is a broken link, or not an ordinary file"
+            else:
+                yield printable
 
 
-def _is_chosen(name: str, spec: CorpusSpec) -> bool:
-    if any(fnmatch(name, pattern) for pattern in spec.exclude):
-        return False
+def _choose(names: list[str], spec: CorpusSpec) -> list[str]:
+    """Without `include`, all but what a browser saved beside a page, as `page_files/` beside `page.html`."""
+    names = [name for name in names if not any(fnmatch(name, pattern) for pattern in spec.exclude)]
     if spec.include:
-        return any(fnmatch(name, pattern) for pattern in spec.include)
-    return not SAVED_PAGE_FOLDER.search(name)
-
-
-def _reachable(root: Path, start: str) -> set[str]:
-    """A page and the files that it embeds, directly or through its style sheets and frames."""
-    found, queue = {start}, [start]
-    while queue:
-        name = queue.pop()
-        if suffix(name) in (*DOCUMENT_TYPES, ".css"):
-            with suppress(PageError):
-                text, _ = decode(Resource(read_file(root / name), HTML))
-                embedded = references(text, name) - found
-                new = [other for other in embedded if may_be_asset(other) and os.path.isfile(root / other)]  # noqa: PTH113
-                found.update(new)
-                queue += new
-    return found
+        return [name for name in names if any(fnmatch(name, pattern) for pattern in spec.include)]
+    pages = {name.rpartition(".")[0] for name in names if document_type(name) == HTML}
+    return [name for name in names if not ((saved := SAVED_PAGE_FOLDER.match(name)) and saved[1] in pages)]

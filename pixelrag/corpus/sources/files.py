@@ -2,6 +2,7 @@
 
 import gzip
 import mimetypes
+import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,18 +12,58 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pixelrag.corpus.markup import MAX_FORWARDS, decode, read_head
 from pixelrag.corpus.names import match_pages
-from pixelrag.corpus.pages import HTML, LOCAL_ORIGIN, Group, Page, PageError, Resource, Source, hash_groups, page_id
+from pixelrag.corpus.pages import (
+    HTML,
+    IMAGE,
+    LOCAL_ORIGIN,
+    MARKDOWN,
+    PDF,
+    PLAIN_TEXT,
+    Group,
+    Page,
+    PageError,
+    PageName,
+    Resource,
+    Source,
+    hash_groups,
+    page_id,
+)
+from pixelrag.corpus.sources.paged import count_pages
 from pixelrag.engine.keys import digest
 
-DOCUMENT_TYPES = {".html": HTML, ".htm": HTML, ".xhtml": HTML}
-NEVER_ASSETS = {".jsonl", ".parquet", ".xlsx", ".zip", ".tar", ".mp4", ".webm", ".zim", ".warc", ".wacz", ".pdf"}
+DOCUMENT_TYPES = {
+    **dict.fromkeys([".html", ".htm", ".xhtml"], HTML),
+    **dict.fromkeys([".md", ".markdown"], MARKDOWN),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff"], IMAGE),
+    ".txt": PLAIN_TEXT,
+    ".pdf": PDF,
+}
+NEVER_ASSETS = {
+    ".jsonl",
+    ".csv",
+    ".parquet",
+    ".xlsx",
+    ".zip",
+    ".tar",
+    ".mp4",
+    ".webm",
+    ".zim",
+    ".warc",
+    ".wacz",
+    ".pdf",
+}
 MAX_FILE_BYTES = 256 * 2**20
+PAGE_OF_DOCUMENT = re.compile(r"(.*?)(?:#page=(\d+))?", re.DOTALL)
 MEDIA_TYPES = mimetypes.MimeTypes()  # Python's own table, so that the node's /etc/mime.types changes nothing
 
 
 def suffix(name: str) -> str:
     """The lower-case ending, looking through `.gz`."""
     return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def document_type(name: str) -> str | None:
+    return DOCUMENT_TYPES.get(suffix(name))
 
 
 def may_be_asset(name: str) -> bool:
@@ -51,25 +92,52 @@ class FileSource(Source):
     """A digest of every file that a page may load."""
     reachable: frozenset[str] | None = None
     """The only files that pages may load, where the root holds more than the corpus."""
+    password: str | None = field(default=None, repr=False)
+    needs_browser: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"documents": {}}
 
     def identity(self) -> str:
-        return digest([sorted(self.documents.items()), self.assets])
+        return self._digest(sorted(self.documents))
+
+    def _digest(self, paths: list[str]) -> str:
+        kinds = set(map(document_type, paths))
+        assets = self.assets if kinds & {HTML, MARKDOWN} else None
+        # The password decides which PDFs open, so it is hashed with them. It is stored nowhere.
+        return digest(
+            [[(path, self.documents[path]) for path in paths], assets, self.password if PDF in kinds else None]
+        )
 
     def groups(self) -> Iterator[Group]:
         for name, kin, paths in hash_groups("files", {page_id(path): path for path in self.documents}):
-            content = digest([[(path, self.documents[path]) for path in paths], self.assets])
-            yield Group(name, content, len(paths), paths, kin)
+            yield Group(name, self._digest(paths), len(paths), paths, kin)
 
     def pages(self, members: Collection[str]) -> Iterator[Page]:
         for path in members:
             page = Page(page_id(path), path, Path(path.removesuffix(".gz")).stem, address=LOCAL_ORIGIN + quote(path))
             try:
-                yield self._html_page(page, Resource(read_file(self.root / path), HTML))
+                yield from self._read(page)
             except PageError as error:
-                yield replace(page, error=str(error))
+                yield replace(page, error=error)
+
+    def pages_at(self, source: str) -> Iterator[Page]:
+        return self.pages([source] if source in self.documents else [])
+
+    def _read(self, page: Page) -> list[Page]:
+        content = Resource(read_file(self.root / page.source), DOCUMENT_TYPES[suffix(page.source)])
+        if content.media_type == HTML:
+            return [self._html_page(page, content)]
+        if content.media_type in (MARKDOWN, PLAIN_TEXT):
+            return [replace(page, content=decode(content)[1])]
+        content = replace(content, password=self.password)
+        count = count_pages(content)
+        if content.media_type == IMAGE and count == 1:
+            return [replace(page, content=content)]
+        return [
+            replace(page, id=page_id(f"{page.source}#page={number}"), content=content, number=number)
+            for number in range(1, count + 1)
+        ]
 
     def _html_page(self, page: Page, content: Resource) -> Page:
         """A refresh stub takes the content of the page that it forwards to."""
@@ -101,10 +169,19 @@ class FileSource(Source):
             return None
         # Chrome saves scripts as NAME.js.download, and style sheets from font services with no ending.
         media_type = MEDIA_TYPES.guess_type(name.removesuffix(".download"))[0]
-        return Resource(body, DOCUMENT_TYPES.get(suffix(name)) or media_type or "")
+        return Resource(body, HTML if document_type(name) == HTML else media_type or "")
 
-    def locate(self, names: Collection[str]) -> dict[str, list[str]]:
-        paths = {name: name.replace("\\", "/").removeprefix("./") for name in names}
-        found = {name: [page_id(path)] for name, path in paths.items() if path in self.documents}
-        others = set(names) - set(found)
-        return found | (match_pages(others, self.pages(self.documents)) if others else {})
+    def locate(self, names: Collection[str]) -> dict[str, list[PageName]]:
+        """`report.pdf` names all of that document's pages, and `report.pdf#page=3` one of them."""
+        found, others = {}, set()
+        for name in names:
+            path, number = PAGE_OF_DOCUMENT.fullmatch(name.replace("\\", "/").removeprefix("./")).groups()  # type: ignore[union-attr]
+            if path not in self.documents:
+                others.add(name)
+            elif document_type(path) not in (PDF, IMAGE):
+                found[name] = [PageName(path, page_id(path))]
+            else:
+                wanted = [page for page in self.pages([path]) if not number or page.number in (None, int(number))]
+                found[name] = [page.name for page in wanted]
+        found |= match_pages(others, self.pages(self.documents)) if others else {}
+        return {name: ids for name, ids in found.items() if ids}

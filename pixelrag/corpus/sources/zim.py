@@ -9,7 +9,18 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pixelrag.corpus.markup import MAX_FORWARDS, decode, read_head
 from pixelrag.corpus.names import wiki_title
-from pixelrag.corpus.pages import HTML, LOCAL_ORIGIN, Group, Page, Resource, Source, page_id, split_bits
+from pixelrag.corpus.pages import (
+    HTML,
+    LOCAL_ORIGIN,
+    Group,
+    Page,
+    PageError,
+    PageName,
+    Resource,
+    Source,
+    page_id,
+    split_bits,
+)
 from pixelrag.engine.keys import digest
 from pixelrag.types import UserError
 
@@ -56,7 +67,12 @@ class ZimSource(Source):
                     yield self._page(entry)
             except RuntimeError as error:
                 source = self.scope + path
-                yield Page(page_id(source), source, error=f"the archive is damaged here: {error}")
+                yield Page(page_id(source), source, error=PageError(f"the archive is damaged here: {error}"))
+
+    def pages_at(self, source: str) -> Iterator[Page]:
+        entry = self._first_entry([source.removeprefix(self.scope)])
+        if entry is not None and _is_article(entry):
+            yield self._page(entry)
 
     def _page(self, entry: Any) -> Page:
         text, content = decode(_resource(entry))
@@ -82,9 +98,10 @@ class ZimSource(Source):
         archive = self.archive
         return next((archive.get_entry_by_path(path) for path in paths if archive.has_entry_by_path(path)), None)
 
-    def locate(self, names: Collection[str]) -> dict[str, list[str]]:
+    def locate(self, names: Collection[str]) -> dict[str, list[PageName]]:
         entries = {name: self._follow(self._entry_named(name)) for name in names}
-        return {name: [page_id(self.scope + entry.path)] for name, entry in entries.items() if entry is not None}
+        sources = {name: self.scope + entry.path for name, entry in entries.items() if entry is not None}
+        return {name: [PageName(source, page_id(source))] for name, source in sources.items()}
 
     def _entry_named(self, name: str) -> Any:
         title = wiki_title(name) or name.removeprefix(self.scope)

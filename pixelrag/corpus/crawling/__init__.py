@@ -1,0 +1,1 @@
+"""Fetching pages and their assets from the web into WARC files."""

@@ -1,0 +1,124 @@
+"""Drawing a PDF page or an image as tiles."""
+
+import math
+import re
+from typing import TYPE_CHECKING, Any
+
+from pixelrag.corpus.pages import PDF, Page, PageError
+from pixelrag.corpus.rendering.drawing import EXTENSIONS, Drawing, Tile, Word, encode, plain_colour, windows
+from pixelrag.corpus.sources.paged import load_image, pdf_page
+from pixelrag.corpus.specs import MIN_TILE_HEIGHT, RenderSpec, TileSpec
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+WIDEST_COLUMN = 1.25  # points per pixel; beyond it small print blurs, so a poster is cut into columns as well as rows
+LONGEST_WHOLE_PAGE = 4096
+MAX_PIXELS = 2**27
+MAX_ASPECT = 100  # encoders refuse slivers
+
+
+def draw(page: Page, tiles: TileSpec, spec: RenderSpec) -> Drawing:
+    """Tiles run left to right, then down. Blank ones are left out."""
+    image = picture(page, tiles)
+    is_pdf = page.content.media_type == PDF
+    if is_pdf and tiles.pdf == "page":
+        boxes = [(0, 0, image.width, image.height)]
+    else:
+        height = min(image.height, spec.max_height)
+        rows, lefts = windows(height, height, tiles), range(0, image.width, tiles.width)
+        boxes = [(left, top, min(left + tiles.width, image.width), bottom) for top, bottom in rows for left in lefts]
+    links = _links(page, image.size) if is_pdf else []
+    drawn = []
+    for box in boxes:
+        if plain_colour(crop := image.crop(box)) is None:
+            inside = dict.fromkeys(url for url, x, y in links if box[0] <= x < box[2] and box[1] <= y < box[3])
+            data = encode(crop, tiles) if tiles.keep else b""
+            drawn.append(Tile(data, EXTENSIONS[tiles.format], list(box), "page" if is_pdf else "image", list(inside)))
+    if boxes[-1][3] < image.height:
+        return Drawing("truncated", drawn, f"{image.height:,} px tall, cut at render.max_height")
+    return Drawing("ok" if drawn else "empty", drawn)
+
+
+def picture(page: Page, tiles: TileSpec) -> "Image":
+    """The whole page, at the scale of its tiles."""
+    from PIL import Image
+
+    if page.content.media_type == PDF:
+        with pdf_page(page) as opened:
+            width, height = _pdf_size(opened, tiles)
+            # PDFium rounds sizes up, so aim just below.
+            image = opened.render(scale=(width - 0.01) / opened.get_width()).to_pil().convert("RGB")
+            image = image.crop((0, 0, min(width, image.width), min(height, image.height)))
+    else:
+        image = load_image(page)
+        if image.width > tiles.width:
+            height = max(round(image.height * tiles.width / image.width), 1)
+            image = image.resize((tiles.width, height), Image.Resampling.LANCZOS)
+    longest = min(max(image.size), LONGEST_WHOLE_PAGE if page.content.media_type == PDF else tiles.height)
+    least = max(MIN_TILE_HEIGHT, longest // MAX_ASPECT)
+    if min(image.size) >= least:
+        return image
+    padded = Image.new("RGB", (max(image.width, least), max(image.height, least)), "white")
+    padded.paste(image)
+    return padded
+
+
+def words(page: Page, tiles: TileSpec) -> list[Word]:
+    """From a PDF's text layer. Pictures and scans have none."""
+    if page.content.media_type != PDF:
+        return []
+    with pdf_page(page) as opened:
+        from pypdfium2 import raw
+
+        size, layer = _pdf_size(opened, tiles), opened.get_textpage()
+        # By character, since the indices of extracted text can drift from those of the boxes.
+        codes = (raw.FPDFText_GetUnicode(layer, index) for index in range(layer.count_chars()))
+        text = "".join(chr(code) if 0 < code <= 0x10FFFF else " " for code in codes)
+        found = []
+        for word in re.finditer(r"\w+(?:[.,']\w+)*", text):
+            lefts, bottoms, rights, tops = zip(*map(layer.get_charbox, range(*word.span())), strict=True)
+            (x0, y0), (x1, y1) = (
+                _to_pixels(opened, size, min(lefts), max(tops)),
+                _to_pixels(opened, size, max(rights), min(bottoms)),
+            )
+            found.append(Word(word[0], [min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)]))
+        return found
+
+
+def _pdf_size(opened: Any, tiles: TileSpec) -> tuple[int, int]:
+    """A whole page has the tile's width as its shorter side, so landscape pages lose no detail."""
+    width, height = opened.get_size()  # points, after the page's own rotation
+    if tiles.pdf == "page":
+        scale = min(max(tiles.width / min(width, height), 1 / WIDEST_COLUMN), LONGEST_WHOLE_PAGE / max(width, height))
+    else:
+        scale = math.ceil(width / (tiles.width * WIDEST_COLUMN)) * tiles.width / width
+    if width * height * scale**2 > MAX_PIXELS:
+        raise PageError(f"would be over {MAX_PIXELS // 2**20} megapixels; tiles.pdf=page shrinks it")
+    return max(round(width * scale), 1), max(round(height * scale), 1)
+
+
+def _to_pixels(opened: Any, size: tuple[int, int], x: float, y: float) -> tuple[int, int]:
+    from pypdfium2 import PdfPosConv
+
+    return PdfPosConv(opened, (0, 0, *size, 0)).to_bitmap(x, y)
+
+
+def _links(page: Page, size: tuple[int, int]) -> list[tuple[str, int, int]]:
+    """Each web link's address and centre."""
+    import ctypes
+
+    from pypdfium2 import raw
+
+    found = []
+    with pdf_page(page) as opened:
+        position, link, area = ctypes.c_int(0), raw.FPDF_LINK(), raw.FS_RECTF()
+        while raw.FPDFLink_Enumerate(opened, position, link):
+            action = raw.FPDFLink_GetAction(link)
+            length = raw.FPDFAction_GetURIPath(opened.pdf, action, None, 0) if action else 0
+            if length > 1 and raw.FPDFLink_GetAnnotRect(link, area):
+                url = ctypes.create_string_buffer(length)
+                raw.FPDFAction_GetURIPath(opened.pdf, action, url, length)
+                centre = _to_pixels(opened, size, (area.left + area.right) / 2, (area.top + area.bottom) / 2)
+                found.append((url.value.decode(errors="replace"), *centre))
+    return found
