@@ -18,6 +18,7 @@ def text_of(request):
 def completion(request, text):
     tokens = len(text_of(request).split()) + TOKENS_PER_IMAGE * len(pieces(request, "image_url"))
     return {
+        "model": "scripted",
         "choices": [{"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}],
         "usage": {"prompt_tokens": tokens, "completion_tokens": 2, "total_tokens": tokens + 2},
     }
@@ -53,7 +54,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        reply = self.server.script(request) if request["model"] == "scripted" else (404, '{"error": "no such model"}')
+        reply = self.server.script(request) if request["model"] != "other" else (404, '{"error": "no such model"}')
         self.respond(*((200, json.dumps(completion(request, reply))) if isinstance(reply, str) else reply))
 
     def respond(self, status, body):

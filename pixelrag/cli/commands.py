@@ -10,6 +10,7 @@ from pixelrag.demo.files import write_demo
 from pixelrag.engine import local
 from pixelrag.engine.files import read_json
 from pixelrag.engine.planner import plan
+from pixelrag.engine.store import Store
 from pixelrag.evaluation.evaluate import REPORT, RESULTS
 from pixelrag.evaluation.table import as_text
 from pixelrag.pipeline.graph import Graph
@@ -38,7 +39,7 @@ def run_crawl(spec: RunSpec) -> None:
 
 def shoot(target: str, spec: RunSpec) -> None:
     folder = spec.shot.path or default_folder(target)
-    with find_pages(target, spec.corpus, spec.crawl) as pages:
+    with find_pages(target, spec.corpus, spec.crawl, Store(spec.store)) as pages:
         print(*write_shot(pages, folder, spec.shot, spec.tiles, spec.render), folder, sep="\n")
 
 

@@ -95,7 +95,10 @@ def parse(page: Page) -> str:
         warnings.filterwarnings("ignore", "SOCKS support")  # about downloads, which it never makes here
         import trafilatura
 
-    return trafilatura.extract(text, output_format="markdown", include_tables=True, include_comments=False) or ""
+    try:
+        return trafilatura.extract(text, output_format="markdown", include_tables=True, include_comments=False) or ""
+    except (RecursionError, ValueError) as error:
+        raise PageError(f"Trafilatura could not parse it: {error}") from error
 
 
 def token_windows(text: str, tokenizer: "Tokenizer", tokens: int) -> list[str]:

@@ -65,11 +65,9 @@ class Corpus(Input):
             for group in source.groups():
                 yield Part(group.name, group.content, group.size, (source, group.members), group.kin)
 
-    def page(self, source: str, identifier: str) -> tuple[Page, Source]:
-        """The page that a row of `pages.parquet` stands for, with the source that it is in."""
-        return next(
-            (page, origin) for origin in self.sources for page in origin.pages_at(source) if page.id == identifier
-        )
+    def pages_at(self, source: str) -> dict[str, tuple[Page, Source]]:
+        """By id, the pages that have this `source` in `pages.parquet`, each with the place that it is in."""
+        return {page.id: (page, origin) for origin in self.sources for page in origin.pages_at(source)}
 
     def locate(self, names: Collection[str]) -> dict[str, list[PageName]]:
         found: dict[str, list[PageName]] = {}

@@ -45,5 +45,5 @@ def match_pages(names: Collection[str], pages: Iterable[Page]) -> dict[str, list
     for name, forms in spellings.items():
         candidates = [exact.get(form) for form in forms] + [caseless.get(form.casefold()) for form in forms]
         if ids := next(filter(None, candidates), None):
-            found[name] = sorted(set(ids))
+            found[name] = list(dict.fromkeys(ids))
     return found

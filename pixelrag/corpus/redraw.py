@@ -1,18 +1,18 @@
 """Tiles that were not kept, drawn again from the corpus when they are needed."""
 
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
 from pixelrag.corpus.corpus import Corpus
-from pixelrag.corpus.pages import PageError, PageRow
+from pixelrag.corpus.pages import PageError
 from pixelrag.corpus.rendering.drawing import EXTENSIONS
 from pixelrag.corpus.rendering.renderer import Renderer
-from pixelrag.corpus.shards import PAGES, UNITS, Unit, UnitRow, UnitStore
+from pixelrag.corpus.shards import Unit, UnitRow, UnitStore, page_of
 from pixelrag.corpus.specs import RenderSpec, TileSpec
-from pixelrag.corpus.tile_parts import TILES, TileRow
-from pixelrag.engine.tables import select_rows
+from pixelrag.engine.files import read_json
 from pixelrag.types import UserError
 
 
@@ -24,43 +24,29 @@ class RedrawnTiles(UnitStore):
         self.tiles = tiles.model_copy(update={"format": "png"}) if tiles.format == "webp" else tiles
         self._renderer = Renderer(self.tiles, spec)
         self._one_at_a_time = threading.Lock()
-        self._sources: dict[str, str] = {}
-        self._boxes: dict[str, list[int]] = {}
+        self._stand_in = lru_cache(maxsize=16)(lambda shard: read_json(folder / shard))
+        self._pages_at = lru_cache(maxsize=4)(corpus.pages_at)
 
     def close(self) -> None:
         self._renderer.close()
 
     def shard(self, name: str) -> Iterator[Unit]:
-        rows = select_rows(self.folder / UNITS, UnitRow, "shard", [name])
-        self._look_up(rows)
-        for _, of_page in groupby(rows, key=lambda row: row.page_id):
-            yield from self._draw(list(of_page))
-
-    def find(self, ids: Collection[str]) -> dict[str, UnitRow]:
-        found = super().find(ids)
-        self._look_up(list(found.values()))
-        return found
+        for _, ids in groupby(self._stand_in(name)["boxes"], key=page_of):
+            yield from self._draw(name, list(ids))
 
     def read(self, row: UnitRow) -> Unit:
-        """The row must come from the latest `find`."""
-        return self._draw([row])[0]
+        return self._draw(row.shard, [row.unit_id])[0]
 
-    def _look_up(self, rows: Sequence[UnitRow]) -> None:
-        pages = select_rows(self.folder / PAGES, PageRow, "page_id", {row.page_id for row in rows})
-        tiles = select_rows(self.folder / TILES, TileRow, "unit_id", [row.unit_id for row in rows])
-        self._sources = {page.page_id: page.source for page in pages}
-        self._boxes = {tile.unit_id: tile.box for tile in tiles}
-
-    def _draw(self, rows: list[UnitRow]) -> list[Unit]:
-        name = self._sources[rows[0].page_id]
+    def _draw(self, shard: str, ids: list[str]) -> list[Unit]:
+        """Tiles of one page."""
         with self._one_at_a_time:
-            page, source = self.corpus.page(name, rows[0].page_id)
+            stand_in, page_id = self._stand_in(shard), page_of(ids[0])
+            name = stand_in["sources"][page_id]
+            page, source = self._pages_at(name)[page_id]
             try:
-                images = self._renderer.redraw(page, source, [self._boxes[row.unit_id] for row in rows])
+                images = self._renderer.redraw(page, source, [stand_in["boxes"][unit] for unit in ids])
             except PageError as error:
                 raise UserError(
                     f"{name} could not be drawn again: {error}. Run again, or set tiles.keep=true."
                 ) from error
-        return [
-            Unit(row.unit_id, EXTENSIONS[self.tiles.format], image) for row, image in zip(rows, images, strict=True)
-        ]
+        return [Unit(unit, EXTENSIONS[self.tiles.format], image) for unit, image in zip(ids, images, strict=True)]

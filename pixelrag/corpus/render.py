@@ -1,8 +1,9 @@
 """The render stage: pages to shards of tiles."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pixelrag.corpus.pages import PageError
@@ -14,7 +15,10 @@ from pixelrag.corpus.specs import RenderSpec, TileSpec
 from pixelrag.corpus.tile_parts import TABLES, EarlierPages, TilePartWriter
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.keys import digest
-from pixelrag.engine.stage import Context, Job, Outcome, PartBuilder, PartJob, keyed
+from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, PartJob, keyed
+from pixelrag.engine.store import read_record
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +39,13 @@ class Render(UnitStage):
             return super().store(context)
         return RedrawnTiles(context.folder(self), self.corpus, self.tiles, self.render)
 
-    def part_settings(self, context: Context) -> object:
-        return [self.tiles, self.render]
+    def part_settings(self, context: Context | None = None) -> object:
+        return [self.tiles, self.render.model_copy(update={"timeout": 0})]
+
+    def parts(self, context: Context) -> Iterator[Part]:
+        """The timeout is in a part's content and not its settings, so that raising it keeps the pages that met it."""
+        for part in self.corpus.parts():
+            yield replace(part, content=digest([part.content, self.render.timeout]))
 
     @contextmanager
     def builder(self, context: Context) -> Iterator[PartBuilder]:
@@ -46,7 +55,7 @@ class Render(UnitStage):
     def _build_part(self, renderer: Renderer, job: PartJob) -> Outcome:
         source, members = job.part.payload
         earlier = EarlierPages(job.earlier, source)
-        with TilePartWriter(job, None if self.tiles.keep else digest(keyed([self.tiles, self.render]))) as part:
+        with TilePartWriter(job, None if self.tiles.keep else digest(keyed(self.part_settings()))) as part:
             for page in source.pages(members):
                 drawing = earlier.drawing(page)
                 if drawing is None:
@@ -61,7 +70,13 @@ class Render(UnitStage):
 
     def build(self, job: Job) -> Outcome:
         assemble(job, TABLES)
-        return self.skipped_files()
+        outcome = self.skipped_files()
+        records = (read_record(folder) for folder in job.parts.values())
+        environments = {digest(record.details): record.details for record in records if record and record.details}
+        if len(environments) > 1:
+            log.warning("Parts were drawn with %d different browsers or sets of fonts.", len(environments))
+            outcome.details["environments"] = list(environments.values())
+        return outcome
 
     def accept(self, outcome: Outcome) -> None:
         self.require_units(outcome, self.render.max_failed, "render.max_failed")

@@ -26,12 +26,12 @@ Pages = list[tuple[Page, Source]]
 
 
 @contextmanager
-def find_pages(target: str, within: CorpusSpec, crawl_spec: CrawlSpec) -> Iterator[Pages]:
-    """The pages that a name in a corpus, a URL or a file stands for. Nothing is left in any store."""
+def find_pages(target: str, within: CorpusSpec, crawl_spec: CrawlSpec, own: Store) -> Iterator[Pages]:
+    """The pages that a name in a corpus, a URL or a file stands for. Only a corpus is cached in the `own` store."""
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(Path(scratch, "store"))
         if within.path is not None:
-            yield _named(_opened(within.path, within, store), target)
+            yield _named(_opened(within.path, within, own), target)
         elif target.lower().startswith(("http://", "https://")):
             from pixelrag.corpus.crawling.crawl import crawl
 
@@ -97,4 +97,5 @@ def _named(corpus: Corpus, name: str) -> Pages:
     found = corpus.locate([name]).get(name)
     if not found:
         raise UserError(f"{corpus} has no page {name!r}. Give a path under the corpus, a title or a URL.")
-    return [corpus.page(*page) for page in found]
+    pages = {source: corpus.pages_at(source) for source in {page.source for page in found}}
+    return [pages[page.source][page.id] for page in found]

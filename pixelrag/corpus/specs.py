@@ -36,7 +36,7 @@ class RenderSpec(Spec):
     strip_navigation: bool = True
     hide: tuple[str, ...] = ()
     max_height: PositiveInt = 200_000
-    timeout: Unkeyed[PositiveFloat] = 20
+    timeout: PositiveFloat = 20
     max_failed: Unkeyed[Share] = 0.1
     browser: Unkeyed[str | None] = None
 

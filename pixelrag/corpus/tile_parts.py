@@ -1,6 +1,7 @@
 """One part of a render: writing it, and taking unchanged pages from its earlier versions."""
 
 import filecmp
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -64,6 +65,7 @@ class TilePartWriter:
         self.pages: list[RenderedPage] = []
         self.tiles: list[TileRow] = []
         self.traces: list[Trace] = []
+        self._untraced: list[object] = []
 
     def __enter__(self) -> Self:
         return self
@@ -85,6 +87,9 @@ class TilePartWriter:
         self.outcome.counts.update({"pages": 1, drawing.status: 1, "tiles": count})
         if drawing.status == "failed":
             self.outcome.fail(page.source, drawing.detail, transient=drawing.transient)
+        elif drawing.without_scripts:
+            self.outcome.counts["without_scripts"] += 1  # and no trace, since a longer timeout may do better
+            self._untraced.append([_page_fingerprint(page), drawing.requests])
         else:
             addresses = sorted(drawing.requests)
             fingerprints = [drawing.requests[address] for address in addresses]
@@ -98,9 +103,15 @@ class TilePartWriter:
             write_rows(self.job.output / TILES, TileRow, self.tiles)
             write_rows(self.job.output / TRACES, Trace, self.traces)
             if self.unkept and self.tiles:
-                # Like a shard's bytes, this changes whenever a tile might.
-                self.shard.path.write_text(digest([self.unkept, [vars(row) for row in (*self.traces, *self.tiles)]]))
+                self._write_stand_in()
             self._share_equal_shard()
+
+    def _write_stand_in(self) -> None:
+        """What is needed to draw the shard's tiles again, with a digest that changes whenever one of them might."""
+        sources = {page.page_id: page.source for page in self.pages if page.tiles}
+        boxes = {tile.unit_id: tile.box for tile in self.tiles}
+        origin = digest([self.unkept, [vars(trace) for trace in self.traces], self._untraced])
+        self.shard.path.write_text(json.dumps({"origin": origin, "sources": sources, "boxes": boxes}))
 
     def _share_equal_shard(self) -> None:
         """A part whose pages all proved unchanged takes no more disk."""

@@ -40,7 +40,7 @@ def build_in_pool(
         while running:
             if any(worker.exitcode for worker in workers):
                 raise UserError(
-                    f"A {stage.name} worker was killed, perhaps for lack of memory. "
+                    f"A {stage.name} worker was killed or crashed, perhaps for lack of memory. "
                     "Finished parts are kept: run again, with fewer workers if it recurs."
                 )
             try:

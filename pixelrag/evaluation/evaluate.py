@@ -48,10 +48,10 @@ class Evaluate(Stage):
     name = "evaluate"
 
     questions: Questions
+    training_questions: Questions | None
     rankings: Mapping[str, Ranking | None]
     """By system, in the order of the report."""
     grades: Mapping[str, Grade]
-    training_questions: Questions | None
     k: int
     grader: Grader
     title: str
@@ -65,7 +65,9 @@ class Evaluate(Stage):
         systems = {name: System(ranking, self.grades.get(name)) for name, ranking in self.rankings.items()}
         questions = self.questions.load(context)
         cutoffs = sorted({*CUTOFFS, self.k})
-        attempts = {name: system.attempts(context, questions, cutoffs[-1]) for name, system in systems.items()}
+        # A gold page that failed for one system is left out for all, so that they are compared on the same questions.
+        failed = {page for system in systems.values() for page in system.failed_pages(context, questions)}
+        attempts = {name: system.attempts(context, questions, cutoffs[-1], failed) for name, system in systems.items()}
         training = self.training_questions.load(context) if self.training_questions else []
         results = {
             "title": self.title,

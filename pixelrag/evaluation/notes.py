@@ -10,6 +10,8 @@ from pixelrag.evaluation.scores import Attempt
 from pixelrag.evaluation.system import System
 from pixelrag.qa.questions import GoldQuestion
 
+FLAWS = ("truncated", "empty", "failed", "without_scripts")
+
 
 def describe_reading(attempts: Sequence[Attempt]) -> str | None:
     """The resolution at which the reader got this system's largest tile. A page's last tile may be shorter."""
@@ -66,7 +68,7 @@ def _corpus(context: Context, systems: Mapping[str, System]) -> Iterator[str]:
     stages = {system.ranking.units.key: system.ranking.units for system in systems.values() if system.ranking}
     for stage in stages.values():
         counts = context.manifest(stage).counts
-        flawed = [f"{counts[status]:,} {status}" for status in ("truncated", "empty", "failed") if counts.get(status)]
+        flawed = [f"{counts[status]:,} {status.replace('_', ' ')}" for status in FLAWS if counts.get(status)]
         yield f"{counts['pages']:,} pages gave {counts[stage.noun]:,} {stage.noun}" + (
             f" (pages: {', '.join(flawed)})." if flawed else "."
         )

@@ -17,12 +17,14 @@ class System:
     ranking: Ranking | None
     grades: Grade | None
 
-    def attempts(self, context: Context, questions: list[GoldQuestion], depth: int) -> list[Attempt]:
+    def failed_pages(self, context: Context, questions: list[GoldQuestion]) -> set[str]:
+        gold = self.pages(context, {page for question in questions for page in question.page_ids})
+        return {page.page_id for page in gold.values() if page.status == "failed"}
+
+    def attempts(self, context: Context, questions: list[GoldQuestion], depth: int, failed: set[str]) -> list[Attempt]:
         hits = self.ranking.top(context, depth) if self.ranking else None
         answers = {row.question_id: row for row in self.grades.answers.load(context)} if self.grades else {}
         grades = {row.question_id: row for row in self.grades.load(context)} if self.grades else {}
-        gold = self.pages(context, {page for question in questions for page in question.page_ids})
-        failed = {page.page_id for page in gold.values() if page.status == "failed"}
         return [
             Attempt(
                 question,

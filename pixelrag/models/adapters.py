@@ -48,7 +48,7 @@ def load_adapter_weights(model: PeftModel, path: Path) -> None:
     set_peft_model_state_dict(model, stored)
 
 
-def merge_adapter(encoder: Encoder, folder: Path) -> None:
+def apply_adapter(encoder: Encoder, folder: Path) -> None:
     config = LoraConfig.from_pretrained(str(folder))
     config.base_model_name_or_path = None
     try:
@@ -56,4 +56,6 @@ def merge_adapter(encoder: Encoder, folder: Path) -> None:
     except ValueError as error:
         raise UserError(f"The adapter {folder} does not fit this model: {error}") from error
     load_adapter_weights(model, folder / WEIGHTS)
-    model.merge_and_unload()
+    # A tuned update is often under one step of a 16-bit weight, so merging there would round most of it away.
+    if encoder.spec.dtype == "float32":
+        model.merge_and_unload()

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pixelrag.engine.files import read_json
 from pixelrag.engine.inputs import Input, file_checksums
@@ -87,8 +87,10 @@ class Checkpoint(Input):
         assert self._found, f"{self.name} has not been obtained"
         return self._found[0]
 
-    def model_type(self) -> str:
-        return "qwen3_vl" if self.name == TINY else read_json(self.folder() / "config.json").get("model_type", "")
+    def config(self) -> dict[str, Any]:
+        if self.name == TINY:
+            return {"model_type": "qwen3_vl", "vision_config": {}}  # all that is asked of it, without loading torch
+        return read_json(self.folder() / "config.json")
 
     def tokenizer(self) -> "Tokenizer":
         """For counting tokens, without loading torch."""

@@ -19,7 +19,7 @@ CLASSES = {
 
 
 def check_encoder(spec: EncoderSpec, checkpoint: Checkpoint, device: str) -> None:
-    model_type = checkpoint.model_type()
+    model_type = checkpoint.config().get("model_type", "")
     if spec.family != (model_type if model_type in CLASSES else "mean_pooled"):
         raise UserError(f"{checkpoint} is a {model_type} model, but the encoder's family is set to {spec.family}.")
     if device not in ("auto", "cpu"):
@@ -34,7 +34,7 @@ def load_encoder(spec: EncoderSpec, checkpoint: Checkpoint, device: str, adapter
     module, name = CLASSES[spec.family]
     encoder: Encoder = getattr(import_module(f"pixelrag.models.{module}"), name)(spec, checkpoint.folder())
     if adapter is not None:
-        from pixelrag.models.adapters import merge_adapter
+        from pixelrag.models.adapters import apply_adapter
 
-        merge_adapter(encoder, adapter)
+        apply_adapter(encoder, adapter)
     return encoder.to(pick_device(device)).eval()

@@ -33,7 +33,11 @@ class EndpointChat(Chat):
             served = self._served_models()
             if spec.model not in served:
                 # Some servers list nothing, or answer to names that they do not list.
-                self._request(Prompt("Reply with one word.", ["Ready?"]), max_tokens=1)
+                answering = getattr(self._request(Prompt("Reply with one word.", ["Ready?"]), 1), "model", None)
+                if answering in served:
+                    raise UserError(
+                        f"{spec.base_url} answers with {answering}, not {spec.model}. Set reader.model to it."
+                    )
         except openai.APIConnectionError as error:
             raise UserError(
                 f"Nothing answers at {spec.base_url}. Start the server, or correct reader.base_url."

@@ -10,7 +10,6 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, without_thinking
 from pixelrag.models.loading import load_processor, load_weights, pick_device
 from pixelrag.models.specs import ReaderSpec
-from pixelrag.types import UserError
 
 ZERO_WIDTH_SPACE = "\u200b"
 
@@ -19,13 +18,8 @@ class LocalChat(Chat):
     def __init__(self, spec: ReaderSpec, folder: Path, device: str) -> None:
         self.spec = spec
         self.model = load_weights(AutoModelForImageTextToText, folder, spec.dtype).to(pick_device(device))
-        self.processor = load_processor(AutoProcessor, folder)
-        if spec.longest_edge:
-            if not hasattr(self.processor.image_processor, "do_image_splitting"):
-                raise UserError(
-                    f"reader.longest_edge is for SmolVLM's kind of processor. Set it to null for {spec.model}."
-                )
-            self.processor = load_processor(AutoProcessor, folder, size={"longest_edge": spec.longest_edge})
+        size = {"size": {"longest_edge": spec.longest_edge}} if spec.longest_edge else {}
+        self.processor = load_processor(AutoProcessor, folder, **size)
         controls = [token.content for token in self.processor.tokenizer.added_tokens_decoder.values() if token.special]
         self._controls = re.compile("|".join(map(re.escape, controls)))
 

@@ -148,7 +148,7 @@ class Graph:
         }
         models |= {"reader": spec.reader.model} if reads else {}
         labels = {role: Path(name).name if name.startswith(("/", ".", "~")) else name for role, name in models.items()}
-        return Evaluate(self.questions, rankings, grades, training, spec.k, spec.grader, spec.title, labels)
+        return Evaluate(self.questions, training, rankings, grades, spec.k, spec.grader, spec.title, labels)
 
     def _corpus(self, spec: CorpusSpec, setting: str) -> Corpus:
         if spec.path is None:

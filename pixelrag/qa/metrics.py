@@ -9,15 +9,21 @@ ARTICLES = {"a", "an", "the"}
 THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 SILENT = re.compile(r"['\u2019]|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")  # apostrophes, and the dots in U.S.A
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, where each character counts as a word
-WORD = re.compile(rf"(?<![\w.])-?\d+(?:\.\d+)?(?![^\W{UNSPACED}]|\.\d)|[{UNSPACED}]|[^\s{UNSPACED}.-]+")
+WORD = re.compile(rf"(?<![\w.])-?\d*\.?\d+(?![^\W{UNSPACED}]|\.\d)|[{UNSPACED}]|[^\s{UNSPACED}.+#-]+(?:[+#]+(?!\w))?")
+DECIMAL = re.compile(r"(-?)(\d*)\.(\d+)")
 
 
-def words(text: str) -> list[str]:
-    """Lower-case words without punctuation or articles. A number keeps its sign and decimal point: 1.5 is not 15."""
+def words(text: str, *, keep_articles: bool = False) -> list[str]:
+    """Lower-case words without punctuation or articles, keeping what tells answers apart: 1.5, -5, C++, hepatitis A."""
     text = THOUSANDS.sub("", unicodedata.normalize("NFKC", text).casefold()).replace("\u2212", "-")
-    spaced = "".join(" " if unicodedata.category(c)[0] in "PS" and c not in ".-" else c for c in SILENT.sub("", text))
-    found = WORD.findall(spaced)
-    return [word for word in found if word not in ARTICLES] or found or text.split()
+    spaced = "".join(" " if unicodedata.category(c)[0] in "PS" and c not in ".-+#" else c for c in SILENT.sub("", text))
+    found = [_canonical(word) for word in WORD.findall(spaced)]
+    return [word for word in found[:-1] if keep_articles or word not in ARTICLES] + found[-1:] or text.split()
+
+
+def _canonical(word: str) -> str:
+    number = DECIMAL.fullmatch(word)
+    return f"{number[1]}{number[2] or 0}.{number[3]}".rstrip("0").rstrip(".") if number else word
 
 
 def exact_match(answer: str, accepted: Sequence[str]) -> bool:
@@ -26,8 +32,8 @@ def exact_match(answer: str, accepted: Sequence[str]) -> bool:
 
 def containment(answer: str, accepted: Sequence[str]) -> bool:
     """Whether an accepted answer appears as whole words, so that 8 is not found in 1984."""
-    padded = f" {' '.join(words(answer))} "
-    return any(f" {' '.join(words(gold))} " in padded for gold in accepted)
+    forms = [f" {' '.join(words(answer, keep_articles=keep))} " for keep in (False, True)]
+    return any(f" {' '.join(words(gold))} " in form for gold in accepted for form in forms)
 
 
 def token_f1(answer: str, accepted: Sequence[str]) -> float:

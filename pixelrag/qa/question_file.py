@@ -4,8 +4,10 @@ import ast
 import csv
 import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ from pixelrag.types import UserError
 MAX_BYTES = 2**30
 HEADER_SEARCH_ROWS = 20
 SEPARATORS = ",;\t|"
+ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d++)?+"""
+LISTED = re.compile(rf"\[\s*+(?:(?:{ITEM})[\s,]*+)++\]")
 
 Record = tuple[str, Any]
 """Where a record stands in its file, and the record."""
@@ -61,6 +65,7 @@ def _questions(records: Iterator[Record]) -> list[Question]:
         if not text or not answers:
             lacking = "`answers` (or `answer`)" if text else "`question`"
             raise ValueError(f"{place} has no {lacking}. It has: {', '.join(row)}.")
+        text = text.replace("\N{NO-BREAK SPACE}", " ")  # comes along when questions are pasted from a page
         image = _text(row.get("image")) or None
         identifier = _text(row.get("id"))
         if not identifier:
@@ -87,18 +92,24 @@ def _text(value: Any) -> str:
 
 def _texts(value: Any) -> list[str]:
     """One value or several. A table's cell holds a list in JSON's or Python's notation."""
-    if isinstance(value, str) and value.strip().startswith(("['", '["')):
+    if isinstance(value, str) and LISTED.fullmatch(value.strip()):
         value = _listed(value.strip())
-    return [text for item in (value if isinstance(value, list) else [value]) if (text := _text(item))]
+    if isinstance(value, Mapping):
+        value = value.get("text", [value])  # as in SQuAD
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(item, Mapping | list) for item in items):
+        raise ValueError(f"`answers` and `page` must be text or a list of texts, not {str(value)[:80]}.")
+    return [text for item in items if (text := _text(item))]
 
 
 def _listed(cell: str) -> Any:
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(cell)
-        except (ValueError, SyntaxError):
-            continue
-    return cell
+    """Item by item, because NumPy writes no commas between them."""
+    with suppress(ValueError):
+        return json.loads(cell)
+    try:
+        return [ast.literal_eval(item) if item[0] in "'\"" else item for item in re.findall(ITEM, cell)]
+    except (ValueError, SyntaxError):
+        return cell
 
 
 def _json_records(path: Path) -> Iterator[Record]:

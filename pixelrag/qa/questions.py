@@ -86,7 +86,7 @@ class Questions(Queries):
             )
         rows = []
         for question in self.file.questions:
-            ids = sorted({page.id for name in question.pages for page in located.get(name, [])})
+            ids = list(dict.fromkeys(page.id for name in question.pages for page in located.get(name, [])))
             image = self._keep_image(question.image, job.output) if question.image else None
             rows.append(GoldQuestion(**vars(replace(question, image=image)), page_ids=ids))
         write_rows(job.output / QUESTIONS, GoldQuestion, rows)

@@ -10,6 +10,7 @@ from pixelrag.engine.stage import Context, keyed
 from pixelrag.models.chat import Chat, Prompt, Reply
 from pixelrag.models.checkpoint import Checkpoint
 from pixelrag.models.specs import ReaderSpec
+from pixelrag.types import UserError
 
 REPLY_VERSION = 1  # bump it when a chat back end would reply differently to the same prompt
 
@@ -28,6 +29,12 @@ class Reader:
             from pixelrag.models.endpoint import EndpointChat
 
             EndpointChat(self.spec).check()
+            return
+        config = self.model.config()
+        if "vision_config" not in config:
+            raise UserError(f"reader.model: {self.model} is not a vision model. Serve it, and use reader=openai.")
+        if self.spec.longest_edge and config.get("model_type") not in ("idefics3", "smolvlm"):
+            raise UserError(f"reader.longest_edge applies to SmolVLM alone. Set it to null for {self.model}.")
 
     def reply(self, prompt: Prompt) -> Reply:
         """Raises ChatError on failure. Failures are not kept, so the next run asks again."""

@@ -87,6 +87,18 @@ def test_a_page_that_timed_out_is_all_that_a_rerun_draws(render, monkeypatch):
     assert sources[12:] == ["3.html"]
 
 
+def test_a_longer_timeout_draws_again_only_the_page_that_lost_its_scripts(render, monkeypatch):
+    slow = "<script>for (const end = Date.now() + 3000; Date.now() < end; );</script>Text"
+    files = {"slow.html": html(slow), "quick.html": html("Text")}
+    assert read_json(render(files, "render.timeout=2") / "manifest.json")["counts"]["without_scripts"] == 1
+    draw, sources = Renderer.draw, []
+    monkeypatch.setattr(
+        Renderer, "draw", lambda self, page, source: sources.append(page.source) or draw(self, page, source)
+    )
+    assert pages_of(render(files))["slow.html"]["detail"] == ""
+    assert sources == ["slow.html"]
+
+
 def test_unkept_tiles_give_the_same_vectors_and_prompts(cli, server, study, store, encyclopedia, tmp_path):
     pages = {path.name: path.read_bytes() for path in (encyclopedia / "test").iterdir()}
     others = {

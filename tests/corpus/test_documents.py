@@ -151,7 +151,7 @@ def test_gold_may_be_a_document_or_one_of_its_pages_and_a_failed_one_is_no_miss(
     )
     [questions] = (tmp_path / "store/questions").iterdir()
     whole, first, second, _ = (row["page_ids"] for row in rows(questions / "questions.parquet"))
-    assert whole == sorted(first + second) and len(set(whole)) == 2
+    assert whole == first + second and len(set(whole)) == 2
     scores = read_json(folder / "results.json")["systems"]["pixel"]
     assert (scores["failed"], scores["n_recall"], scores["recall@3"]) == (1, 3, 1)
 
@@ -177,6 +177,6 @@ def test_real_news_pages_in_every_encoding(cli, data):
     )
     pages = pages_of(folder)
     assert len(pages) == 40
-    assert all(page["tiles"] for page in pages.values())
+    assert all(page["tiles"] and not page["detail"] for page in pages.values())
     assert "Gebühren" in pages["trafilatura/winfuture.de-NASA.html"]["title"]
     assert "人民网" in pages["fundus/People_2024_04_24.html.gz"]["title"]

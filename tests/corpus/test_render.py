@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pixelrag.corpus.rendering.chromium import find_browser
 from pixelrag.corpus.rendering.drawing import windows
 from pixelrag.corpus.rendering.tab import Tab
 from pixelrag.corpus.shards import ShardWriter
@@ -80,6 +81,20 @@ def test_windows_cover_all_content(page, height, overlap, margin):
     assert page - margin <= spans[-1][1] <= page
     assert all(MIN_TILE_HEIGHT <= bottom - top <= height for top, bottom in spans)
     assert all(before[0] < after[0] <= before[1] for before, after in zip(spans, spans[1:], strict=False))  # noqa: RUF007
+
+
+def test_a_browser_that_keeps_its_own_frame_clock_draws_the_same(render, tmp_path):
+    """Frames are stepped only in a browser named as the headless shell."""
+    (tmp_path / "chromium").symlink_to(find_browser())
+    observer = (
+        f"new IntersectionObserver(([e]) => e.isIntersecting && (slot.style.background = '{GREEN}')).observe(slot)"
+    )
+    files = {"a.html": html(f"{gap(2500)}<div id='slot'>Text</div><script>{observer}</script>")}
+    pixels = pixels_of(
+        render(files, f"render.browser={tmp_path / 'chromium'}", f"store={tmp_path / 'other'}"), "a.html"
+    )
+    assert blocks_of(pixels, GREEN)
+    assert (pixels == pixels_of(render(files), "a.html")).all()
 
 
 def test_a_page_over_the_height_limit_is_marked(render):

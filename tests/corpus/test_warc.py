@@ -2,6 +2,7 @@ import gzip
 import io
 import zipfile
 
+import brotlicffi
 import pytest
 from warcio.recordbuilder import RecordBuilder
 
@@ -27,7 +28,7 @@ def crawl_files():
         f"{SITE}/original.png",
         "2024-01-01T00:00:00Z",
     )
-    head = '<title>Café</title><link rel="stylesheet" href="/a.css?v=1">'
+    head = '<title>Café</title><link rel="stylesheet" href="/a.css?v=1%2C2">'
     story = html('<p>Story</p><img src="//cdn.example/é.png"><br><img src="old.png">', head).encode("cp1252")
     pages = [
         capture(f"{SITE}/story", story, "text/html; charset=windows-1252", date="2024-06-01T00:00:00Z"),
@@ -39,7 +40,7 @@ def crawl_files():
     ]
     assets = [
         capture(
-            f"{SITE}/a.css?v=1",
+            f"{SITE}/a.css?v=1,2",
             gzip.compress(f"p{{background:{GREEN}}}".encode()),
             "text/css",
             headers=[("Content-Encoding", "gzip")],
@@ -63,6 +64,15 @@ def test_a_crawl_is_replayed_across_its_files(render, packed):
     assert {source: page["title"] for source, page in pages_of(folder).items()} == {f"{SITE}/story": "Café"}
     pixels = pixels_of(folder, f"{SITE}/story")
     assert [bool(blocks_of(pixels, colour)) for colour in (GREEN, BLUE, GOLD, RED)] == [True, True, True, False]
+
+
+def test_a_body_is_decoded_or_reported(render):
+    page = html(block(GREEN)).encode()
+    bodies = {"br": brotlicffi.compress(page), "zstd": page[::-1]}
+    records = [capture(f"{SITE}/{name}", body, headers=[("Content-Encoding", name)]) for name, body in bodies.items()]
+    folder = render({"a.warc.gz": warc(records)}, "render.max_failed=1")
+    assert blocks_of(pixels_of(folder, f"{SITE}/br"), GREEN)
+    assert pages_of(folder)[f"{SITE}/zstd"]["status"] == "failed"
 
 
 def test_gold_urls_follow_redirects(tmp_path, store):

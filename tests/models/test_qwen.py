@@ -125,6 +125,18 @@ def test_an_adapter_is_applied_whole_or_refused(encoder, tiny, tmp_path):
         load_encoder(SPEC, tiny, "cpu", tmp_path)
 
 
+def test_a_small_update_survives_in_bfloat16(tiny, tmp_path):
+    spec = SPEC.model_copy(update={"dtype": "bfloat16"})
+    tuned = load_encoder(spec, tiny, "cpu")
+    adapted = add_lora(tuned, LoraSpec(rank=4))
+    for name, weight in tuned.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.constant_(weight, 1e-3)
+    save_adapter(adapted, tmp_path, "tiny")
+    expected = tuned.eval().encode(ITEMS[:2], "document")
+    np.testing.assert_array_equal(load_encoder(spec, tiny, "cpu", tmp_path).encode(ITEMS[:2], "document"), expected)
+
+
 @pytest.mark.parametrize(("vision", "trainable"), [(True, 25_427_968), (False, 12_845_056)])
 def test_lora_on_the_full_architecture_has_the_released_size(vision, trainable):
     text = {

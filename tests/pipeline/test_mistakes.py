@@ -25,6 +25,7 @@ from tests.helpers import write_jsonl
         ("models.encoder.name={tmp}/nowhere", "is not available"),
         ("models.encoder.family=siglip", "is a qwen3_vl model"),
         ("reader.model={tmp}/empty", "is not available"),
+        ("reader.longest_edge=512", "applies to SmolVLM alone"),
         ("reader=openai", "needs reader.base_url"),
         ("reader.base_url=http://me:hunter2@127.0.0.1/v1", "must hold no credentials"),
         ("render.browser={tmp}/chromium", "does not exist or cannot be run. Install one"),

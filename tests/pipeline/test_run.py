@@ -72,7 +72,7 @@ def test_recall_can_be_worked_out_again_from_the_stored_hits(finished, encyclope
 @pytest.mark.parametrize(
     ("overrides", "rebuilt"),
     [
-        (["workers=5", "device=cpu", "batch_size=3", "train.save_every=1", "render.timeout=9"], set()),
+        (["workers=5", "device=cpu", "batch_size=3", "train.save_every=1", "render.max_failed=0"], set()),
         (["grader=exact_match"], {"evaluate"}),
         (["k=2"], {"answer", "grade", "evaluate"}),
         (["system.pixel.compression=2"], {"answer", "grade", "evaluate"}),

@@ -67,6 +67,8 @@ def test_another_grader_reads_nothing_again(ask, server):
 def test_an_absent_server_or_model_stops_the_run_at_once(ask, store):
     with pytest.raises(SystemExit, match=r"other is not available.*It lists: scripted"):
         ask("reader.model=other", "systems=[pixel]")
+    with pytest.raises(SystemExit, match="answers with scripted, not ignored"):
+        ask("reader.model=ignored")
     with socket.socket() as unused, pytest.raises(SystemExit, match="Nothing answers"):
         unused.bind(("127.0.0.1", 0))
         ask(f"reader.base_url=http://127.0.0.1:{unused.getsockname()[1]}/v1", "systems=[pixel]")

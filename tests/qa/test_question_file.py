@@ -26,7 +26,7 @@ CSV = 'id,question,answers,page\n1,"Who, then?","[""Zoë"", ""Z; Smith""]",a.htm
         ("q.JSONL", LINES.replace("\n", "\r\n").encode("utf-8-sig")),
         ("q.json", LINES.encode("utf-16")),
         ("q.json", json.dumps(RECORDS, indent=2).encode()),
-        ("q.csv", CSV.encode("utf-8-sig")),
+        ("q.csv", CSV.replace(" then", "\xa0then").encode("utf-8-sig")),
         ("q.csv", f"My question, and more\n\n{CSV},,,\n\n".encode()),
         (
             "q.csv",
@@ -56,6 +56,17 @@ def test_parquet(tmp_path):
     assert read_questions(tmp_path / "q.parquet") == EXPECTED
 
 
+def test_answers_as_other_tools_write_them(tmp_path):
+    (tmp_path / "q.csv").write_text("question,answers\nA?,['Ray Charles' 'Ray']\nB?,\"[1930, 1931]\"\nC?,[untitled]\n")
+    assert [row.answers for row in read_questions(tmp_path / "q.csv")] == [
+        ["Ray Charles", "Ray"],
+        ["1930", "1931"],
+        ["[untitled]"],
+    ]
+    (tmp_path / "q.json").write_text('{"question": "A?", "answers": {"text": ["Ray"], "answer_start": [3]}}')
+    assert read_questions(tmp_path / "q.json")[0].answers == ["Ray"]
+
+
 def test_ids_follow_the_question_and_not_its_position(tmp_path):
     (tmp_path / "a.csv").write_text("question,answer\nOne?,0\nTwo?,NA\nTwo?,null\n")
     (tmp_path / "b.csv").write_text("question,answer\nTwo?,NA\nOne?,0\n")
@@ -77,6 +88,7 @@ def test_ids_follow_the_question_and_not_its_position(tmp_path):
         ("q.csv", b'question,answer\n"Who,b\nWhen,c\n', "not valid CSV"),
         ("q.csv", "question,answer\nWho?,Zoë\n".encode("cp1252"), "line 2 is not UTF-8"),
         ("q.parquet", b"not parquet", "q.parquet"),
+        ("q.json", b'{"question": "a", "answer": {"value": "b"}}', "must be text or a list"),
         ("q.doc", b"", "must end in"),
     ],
 )

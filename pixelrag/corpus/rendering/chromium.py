@@ -5,6 +5,7 @@ would relay every screenshot through a Node.js process, which costs more than ta
 """
 
 import json
+import math
 import os
 import select
 import shutil
@@ -108,8 +109,8 @@ class Chromium:
             raise BrowserError(f"{method}: {self._reply['error']['message']}")
         return self._reply["result"]
 
-    def exchange(self) -> None:
-        """Writes what is queued and handles what has arrived, waiting until either is possible."""
+    def exchange(self, patience: float = math.inf) -> bool:
+        """Writes what is queued and handles what has arrived. False if `patience` seconds passed with neither."""
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise BrowserTimeoutError
@@ -117,11 +118,13 @@ class Chromium:
         poll.register(self._reader, select.POLLIN)
         if self._outgoing:
             poll.register(self._writer, select.POLLOUT)
-        for descriptor, _ in poll.poll(1000 * left):
+        ready = poll.poll(1000 * min(left, patience))
+        for descriptor, _ in ready:
             if descriptor == self._reader:
                 self._read()
             else:
                 self._write()
+        return bool(ready)
 
     def _write(self) -> None:
         try:

@@ -36,6 +36,7 @@ class Drawing:
     requests: dict[str, str] = field(default_factory=dict)
     """The fingerprint of what each address that the page asked for held."""
     transient: bool = False
+    without_scripts: bool = False
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@
   function placement(element, pageText) {
     const box = element.getBoundingClientRect();
     const text = textLength(element);
-    const isDialog = element.matches(DIALOG) || element.querySelector(DIALOG);
+    const fills = (inner) => inner.checkVisibility() && textLength(inner) >= text / 2;
+    const isDialog = element.matches(DIALOG) || [...element.querySelectorAll(DIALOG)].some(fills);
     const label = `${element.id} ${element.getAttribute("class")} ${element.getAttribute("aria-label")}`;
     const asksConsent = CONSENT.test(label) || (text < 1500 && /\b(cookies|consent)\b/i.test(element.innerText));
     const covers = box.width * box.height > (innerWidth * innerHeight) / 2;
@@ -106,6 +107,10 @@
         force(frame, { height: `${inner.scrollHeight}px`, "max-height": "none" });
       }
     }
+    // Frames share the root's height, so that is what has to grow.
+    for (let round = 0; round < 4 && hiddenInFrames(); round++) {
+      force(root, { height: `${root.offsetHeight + hiddenInFrames()}px` });
+    }
     // Innermost first, so that an outer panel is measured with its content unfolded.
     for (const element of clipping.toReversed().filter(hidesContent)) {
       for (let box = element; box; box = parentOf(box)) {
@@ -119,6 +124,12 @@
         force(box, rules);
       }
     }
+  }
+
+  function hiddenInFrames() {
+    const scrolling = [...document.querySelectorAll("frame:not([scrolling=no])")];
+    const excess = (frame) => (frame.contentDocument?.scrollingElement?.scrollHeight ?? 0) - frame.clientHeight;
+    return Math.max(0, ...scrolling.map(excess).filter((pixels) => pixels > 8));
   }
 
   function hidesContent(element) {
@@ -178,6 +189,7 @@
 
   Object.assign(__pixelrag, {
     finishAnimations,
+    hiddenInFrames,
     reveal,
     // What a script pins once the page has scrolled goes back to its place, if it had one. Such scripts keep
     // rewriting inline styles, so this takes a style sheet.

@@ -46,7 +46,9 @@ class Renderer:
             raise UserError(f"The browser has no fonts, so tiles would show no text. {INSTALL_FONTS}")
         if missing:
             log.warning(
-                "No font here draws %s, so such text will show as boxes. %s", " or ".join(missing), INSTALL_FONTS
+                "No font here draws %s, so such text will show as boxes. %s Stored tiles are not redrawn.",
+                " or ".join(missing),
+                INSTALL_FONTS,
             )
         for selector in self.spec.hide:
             try:
@@ -64,7 +66,7 @@ class Renderer:
             drawing = web.capture(tab, layout, self.tiles, self.spec)
             if self.spec.javascript and not tab.javascript:
                 note = "drawn without its scripts, which hung or broke the browser"
-                return replace(drawing, detail="; ".join(filter(None, [drawing.detail, note])))
+                return replace(drawing, detail="; ".join(filter(None, [drawing.detail, note])), without_scripts=True)
             return drawing
 
         return self._with_prepared(page, source, capture)

@@ -3,6 +3,7 @@
   const page = __pixelrag;
   const TIMER_ROUNDS = 5;
   const FEED_ROUNDS = 12; // a page that has grown at its end this often is taken to be endless
+  const STALL_MS = 250;
   const WAIT_MS = 2000;
 
   const scroll = (top) => window.scrollTo({ top, left: 0, behavior: "instant" });
@@ -20,7 +21,9 @@
   async function loaded() {
     const busy = () =>
       page.fetching > 0 || document.fonts.status === "loading" || [...document.images].some((image) => !image.complete);
-    for (const start = performance.now(); busy() && performance.now() - start < WAIT_MS; ) await page.nextTask();
+    for (let waited = 0, start = performance.now(); busy() && waited < WAIT_MS; waited = performance.now() - start) {
+      await (waited < STALL_MS ? page.nextTask() : nextFrame()); // some loads wait for a frame
+    }
   }
 
   async function idle() {
@@ -106,7 +109,7 @@
         tooWide = page.arrange();
       }
       await loaded();
-      return { ...page.measure(), tooWide, endless, forward: page.forward };
+      return { ...page.measure(), tooWide, endless, framesCut: page.hiddenInFrames() > 0, forward: page.forward };
     },
 
     // Returns where the window really is, since it cannot scroll past the page's end.

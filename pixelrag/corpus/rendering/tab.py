@@ -18,6 +18,7 @@ from pixelrag.types import UserError
 log = logging.getLogger(__name__)
 
 START_SECONDS = 60
+STALL_SECONDS = 0.25
 FLAGS = (
     "--headless",
     # Requests are intercepted. This stops whatever goes around that, such as sockets, even to literal addresses.
@@ -122,7 +123,9 @@ class Tab:
         if problem := self.browser.call("Page.navigate", url=page.address).get("errorText"):
             raise BrowserError(problem)
         while not self._loaded:
-            self.browser.exchange()
+            # Chromium holds some requests back until the page has been painted.
+            if not self.browser.exchange(STALL_SECONDS) and self._stepped and self.committed:
+                self.browser.call("HeadlessExperimental.beginFrame")
 
     def evaluate(self, expression: str) -> Any:
         reply = self.browser.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)

@@ -1,11 +1,14 @@
-"""Markdown and plain text as pages that a browser can draw."""
+"""Markdown, plain text and XHTML as pages that a browser can draw."""
 
 import html
+import re
 from dataclasses import replace
 
 from pixelrag.corpus.markup import decode
 from pixelrag.corpus.pages import HTML, MARKDOWN, Page, Resource
 
+# XHTML is read as HTML, which forgives its errors. These tags would then swallow the rest of the page.
+SELF_CLOSED = re.compile(rb"<(script|style|title|textarea|iframe)\b([^<>]*)/>")
 STYLE = """
 body { font: 16px/1.5 sans-serif; margin: 24px; overflow-wrap: break-word }
 pre { font: 15px/1.4 monospace; white-space: pre-wrap }
@@ -19,7 +22,10 @@ blockquote { border-left: 4px solid #ccc; margin-left: 0; padding-left: 16px }
 def as_html(page: Page) -> Page:
     """Tags in the text are shown as they were typed, so that `List<T>` loses nothing."""
     if page.content.media_type == HTML:
-        return page
+        content = page.content
+        if not (content.body.startswith(b"<?xml") or page.source.lower().endswith(".xhtml")):
+            return page
+        return replace(page, content=replace(content, body=SELF_CLOSED.sub(rb"<\1\2></\1>", content.body)))
     text, _ = decode(page.content)
     if page.content.media_type == MARKDOWN:
         from markdown_it import MarkdownIt

@@ -54,13 +54,12 @@ def capture(tab: Tab, layout: Layout, tiles: TileSpec, spec: RenderSpec) -> Draw
     drawn: list[Tile] = []
     colours: set[object] = set()
     for top, bottom in windows(min(layout["height"], spec.max_height), layout["contentBottom"], tiles):
-        data = b""
-        if tiles.keep or not layout["hasText"]:
-            tab.allow(spec.timeout)
-            try:
-                data = photograph(tab, top, bottom, tiles)
-            except PageError as error:
-                return Drawing("truncated", drawn, str(error), dict(tab.requests))
+        tab.allow(spec.timeout)
+        try:
+            offset = _scroll_to(tab, top, bottom, tiles)
+        except PageError as error:
+            return Drawing("truncated", drawn, str(error), dict(tab.requests))
+        data = _take(tab, offset, bottom - top, tiles) if tiles.keep or not layout["hasText"] else b""
         if not layout["hasText"]:
             colours.add(plain_colour(_open(data)))
         box = [0, top, tiles.width, bottom]
@@ -72,10 +71,18 @@ def capture(tab: Tab, layout: Layout, tiles: TileSpec, spec: RenderSpec) -> Draw
 
 
 def photograph(tab: Tab, top: int, bottom: int, tiles: TileSpec) -> bytes:
-    height = bottom - top
+    return _take(tab, _scroll_to(tab, top, bottom, tiles), bottom - top, tiles)
+
+
+def _scroll_to(tab: Tab, top: int, bottom: int, tiles: TileSpec) -> int:
+    """Returns where in the window the tile starts, which is not its top at the end of a page."""
     offset = top - tab.run("show", top)
-    if not 0 <= offset <= tiles.height - height + 1:  # a page's height is rounded
+    if not 0 <= offset <= tiles.height - (bottom - top) + 1:  # a page's height is rounded
         raise PageError(f"the page would not scroll to {top:,} px")
+    return offset
+
+
+def _take(tab: Tab, offset: int, height: int, tiles: TileSpec) -> bytes:
     png = tab.screenshot()
     if height == tiles.height:
         return png if tiles.format == "png" else encode(_open(png), tiles)
@@ -94,6 +101,8 @@ def _loss(layout: Layout, spec: RenderSpec) -> str:
         return f"{layout['height']:,} px tall, cut at render.max_height"
     if layout["endless"]:
         return "the page keeps growing as it is scrolled"
+    if layout["framesCut"]:
+        return "a frame holds more than it can be made to show"
     return "too wide to fit, even when shrunk" if layout["tooWide"] else ""
 
 

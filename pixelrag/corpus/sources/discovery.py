@@ -59,6 +59,10 @@ def discover(path: Path, spec: CorpusSpec, store: Store) -> Contents:
         embedded = page_assets(root, checksums, store.cache / "references" / f"{digest(str(path))}.json")
         documents = [name for name in documents if name not in embedded]
 
+    links = (name for name in sorted(set(assets).difference(documents)) if (root / name).is_symlink())
+    outside = [name for name in links if not (root / name).resolve().is_relative_to(root.resolve())]
+    skipped |= dict.fromkeys(outside, "it links outside the corpus, so pages cannot load it")
+
     sources = [_zim(root, name) for name in zims]
     if archives:
         sources.append(WarcSource(root, tuple((name, checksums[name]) for name in archives), store.cache))

@@ -38,19 +38,10 @@ DOCUMENT_TYPES = {
     ".txt": PLAIN_TEXT,
     ".pdf": PDF,
 }
+# Any other file may be one that a page loads, so a change to it has every page's trace checked.
 NEVER_ASSETS = {
-    ".jsonl",
-    ".csv",
-    ".parquet",
-    ".xlsx",
-    ".zip",
-    ".tar",
-    ".mp4",
-    ".webm",
-    ".zim",
-    ".warc",
-    ".wacz",
-    ".pdf",
+    *(".jsonl", ".csv", ".parquet", ".xlsx", ".log", ".out", ".err"),
+    *(".zip", ".tar", ".mp4", ".webm", ".zim", ".warc", ".wacz", ".pdf"),
 }
 MAX_FILE_BYTES = 256 * 2**20
 PAGE_OF_DOCUMENT = re.compile(r"(.*?)(?:#page=(\d+))?", re.DOTALL)

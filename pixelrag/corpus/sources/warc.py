@@ -18,6 +18,8 @@ from pixelrag.engine.keys import digest
 if TYPE_CHECKING:
     from pixelrag.corpus.sources.warc_index import WarcIndex
 
+UNDECODED = ("zstd", "compress", "dcb", "dcz")  # warcio would hand these on as they are
+
 
 @dataclass(frozen=True)
 class WarcSource(Source):
@@ -95,6 +97,9 @@ class WarcSource(Source):
                     raise PageError("redirects to a malformed URL") from error
             if reason := record.rec_headers.get_header("WARC-Truncated"):
                 raise PageError(f"the crawler stored only part of it ({reason})")
+            encoding = headers.get_header("Content-Encoding", "").strip().lower() if headers else ""
+            if encoding in UNDECODED:
+                raise PageError(f"compressed with {encoding}, which cannot be decoded")
             body = record.content_stream().read(MAX_FILE_BYTES + 1)
             if len(body) > MAX_FILE_BYTES:
                 raise PageError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
@@ -111,7 +116,7 @@ class WarcSource(Source):
 
     def locate(self, names: Collection[str]) -> dict[str, list[PageName]]:
         found = {name: [page.name] for name in names if (page := self._page_behind(name))}
-        others = set(names) - set(found)
+        others = {name for name in names if name not in found and "://" not in name}  # titles cost a full read
         return found | (match_pages(others, self.pages(self._page_rows())) if others else {})
 
     def _page_behind(self, url: str) -> Page | None:

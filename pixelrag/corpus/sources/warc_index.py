@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,12 +43,12 @@ CAPTURE = np.dtype(
 
 
 def address_of(url: str) -> str:
-    """Without scheme or fragment, and escaped as a browser would: sites move to https and keep their pages."""
+    """Without scheme, fragment or escapes: sites move to https, and crawlers escape URLs in their own ways."""
     try:
         host, _, path = safe_url_string(url.partition("#")[0]).partition("://")[2].partition("/")
     except ValueError:
         return url
-    return f"{host.lower().removesuffix(':80').removesuffix(':443')}/{path.removesuffix('?')}"
+    return f"{host.lower().removesuffix(':80').removesuffix(':443')}/{unquote(path.removesuffix('?'), 'latin-1')}"
 
 
 def url_hash(url: str) -> int:
