@@ -81,6 +81,8 @@ def test_crawled_pages_render_offline_with_their_styles_and_images(crawl, cli, s
         blocks_of(pixels_of(tiles, source), colour) for source in pages_of(tiles) for colour in pictures.values()
     )
     assert site.paths == []
+    unscripted = cli("render", f"corpus.path={folder}", "render.javascript=false")
+    assert blocks_of(pixels_of(unscripted, f"{site.url}/news/1"), BLUE)
 
 
 def test_sitemaps_feeds_and_lists(crawl, site, tmp_path):

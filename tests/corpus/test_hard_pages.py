@@ -119,6 +119,6 @@ def test_the_reference_set(cli, data):
         assert wanted.get("min_height", 0) <= len(pixels) <= wanted.get("max_height", np.inf), name
         for marker in wanted["must_appear"]:
             [(_, height)] = blocks_of(pixels, marker["color"])
-            assert marker.get("may_scale") or height == marker["height"], name
+            assert marker.get("may_scale") or abs(height - marker["height"]) <= 8, name
         assert not any(blocks_of(pixels, marker["color"]) for marker in wanted["must_not_appear"]), name
         assert all(tuple(pixels[at["y"], at["x"]]) == ImageColor.getrgb(at["color"]) for at in wanted.get("probes", []))

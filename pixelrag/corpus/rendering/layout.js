@@ -20,7 +20,21 @@
     }
   }
 
+  // A frameset is always as tall as the window, so its frames are put one below the other, where they can grow.
+  function stackFrames() {
+    const body = document.createElement("body");
+    for (const { src } of document.querySelectorAll("frame[src]")) {
+      const frame = Object.assign(document.createElement("iframe"), { src, width: "100%" });
+      frame.style.cssText = "display: block; border: 0";
+      __pixelrag.fetching++;
+      frame.addEventListener("load", () => __pixelrag.fetching--, { once: true });
+      body.append(frame);
+    }
+    document.body = body;
+  }
+
   function reveal(hidden) {
+    if (document.body?.localName === "frameset") stackFrames();
     for (const selector of hidden) document.querySelectorAll(selector).forEach(hide);
     for (const details of document.querySelectorAll("details:not([open])")) {
       details.removeAttribute("name"); // or opening one would close its siblings
@@ -107,10 +121,6 @@
         force(frame, { height: `${inner.scrollHeight}px`, "max-height": "none" });
       }
     }
-    // Frames share the root's height, so that is what has to grow.
-    for (let round = 0; round < 4 && hiddenInFrames(); round++) {
-      force(root, { height: `${root.offsetHeight + hiddenInFrames()}px` });
-    }
     // Innermost first, so that an outer panel is measured with its content unfolded.
     for (const element of clipping.toReversed().filter(hidesContent)) {
       for (let box = element; box; box = parentOf(box)) {
@@ -124,12 +134,6 @@
         force(box, rules);
       }
     }
-  }
-
-  function hiddenInFrames() {
-    const scrolling = [...document.querySelectorAll("frame:not([scrolling=no])")];
-    const excess = (frame) => (frame.contentDocument?.scrollingElement?.scrollHeight ?? 0) - frame.clientHeight;
-    return Math.max(0, ...scrolling.map(excess).filter((pixels) => pixels > 8));
   }
 
   function hidesContent(element) {
@@ -189,7 +193,6 @@
 
   Object.assign(__pixelrag, {
     finishAnimations,
-    hiddenInFrames,
     reveal,
     // What a script pins once the page has scrolled goes back to its place, if it had one. Such scripts keep
     // rewriting inline styles, so this takes a style sheet.

@@ -95,7 +95,7 @@
       page.reveal(hide);
       if (document.scripts.length && scripted) await nextFrame();
       await idle();
-      if (scripted) await repairImages(); // without scripts, load handlers never run
+      await repairImages();
       page.finishAnimations();
       let tooWide = page.arrange();
       let endless = false;
@@ -109,7 +109,7 @@
         tooWide = page.arrange();
       }
       await loaded();
-      return { ...page.measure(), tooWide, endless, framesCut: page.hiddenInFrames() > 0, forward: page.forward };
+      return { ...page.measure(), tooWide, endless, forward: page.forward };
     },
 
     // Returns where the window really is, since it cannot scroll past the page's end.

@@ -101,8 +101,6 @@ def _loss(layout: Layout, spec: RenderSpec) -> str:
         return f"{layout['height']:,} px tall, cut at render.max_height"
     if layout["endless"]:
         return "the page keeps growing as it is scrolled"
-    if layout["framesCut"]:
-        return "a frame holds more than it can be made to show"
     return "too wide to fit, even when shrunk" if layout["tooWide"] else ""
 
 
