@@ -50,7 +50,7 @@ def main(pages: Path, scratch: Path) -> None:
     tiles = len(list(scratch.glob("baseline/*/*.png")))
     baseline = tiles / seconds
     print(f"baseline, 1 core: {tiles} tiles in {seconds:.1f} s, {baseline:.2f} tiles/s", flush=True)
-    for name, cores in (("png", 1), ("png", 2), ("webp", 1), ("webp", 2)):
+    for name, cores in (("png", 1), ("png", 2), ("webp", 1)):
         settings = [
             f"corpus.path={pages}",
             f"tiles.format={name}",
