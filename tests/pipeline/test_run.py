@@ -1,5 +1,6 @@
 """The whole pipeline on tiny models."""
 
+import glob
 import json
 import shutil
 import socket
@@ -160,7 +161,7 @@ def test_killed_in_every_stage_and_rerun_equals_an_unbroken_run(finished, study,
     with (tmp_path / "log").open("w") as log:
         for moment in moments:
             process = spawn(*arguments, stdout=log, stderr=log)
-            while not any(store.glob(moment)):
+            while not glob.glob(moment, root_dir=store):  # noqa: PTH207 - Path.glob trips over vanishing folders
                 assert process.poll() is None, f"the run ended before {moment}"
                 time.sleep(0.001)
             process.kill()
