@@ -10,8 +10,14 @@ if [ ! -x "$uv" ]; then
         { python3 -m venv .tools && .tools/bin/pip install --quiet uv; } ||
         { echo "error: setup needs uv, or python3 with pip. See https://docs.astral.sh/uv/" >&2; exit 1; }
 fi
-[ -d .venv ] || echo "Installing packages into .venv (about 7 GB on Linux)" >&2
-UV_PROJECT_ENVIRONMENT=.venv "$uv" sync --frozen --inexact --quiet
+# Where Python may not write bytecode, every start would compile torch again. Checking it each time costs seconds.
+compile=
+if [ ! -d .venv ]; then
+    echo "Installing packages into .venv (about 7 GB on Linux)" >&2
+    compile=--compile-bytecode
+fi
+UV_PROJECT_ENVIRONMENT=.venv "$uv" sync --frozen --inexact --quiet $compile
+.venv/bin/python -m compileall -q pixelrag
 
 find_browser() {
     .venv/bin/python -c '

@@ -3,25 +3,36 @@
 import html
 import posixpath
 import re
+from collections.abc import Iterator
 from urllib.parse import unquote
 
-REFERENCE = re.compile(
-    r"""<link\b[^<>]*?\bhref\s*=\s*(?:"([^"<>]*)"|'([^'<>]*)'|([^\s"'<>]+))
-      | \b(?:src|poster|data|background|xlink:href)\s*=\s*(?:"([^"<>]*)"|'([^'<>]*)'|([^\s"'<>]+))
-      | \burl\s*[(=]\s*["']?([^"'()<>]{1,1000})
-      | @import\s+["']([^"'<>]{1,1000})""",
-    re.IGNORECASE | re.VERBOSE,
-)
-SOURCE_SET = re.compile(r"""\bsrcset\s*=\s*["']([^"'<>]*)""", re.IGNORECASE)
-MARKDOWN_IMAGE = re.compile(r"!\[[^\[\]]*\]\(\s*<?([^\s()<>]+)")
+VALUE = rb"""\s*=\s*(?:"([^"<>]*)"|'([^'<>]*)'|([^\s"'<>]+))"""
+# Separate patterns that start with a literal scan many times faster than one alternation that ignores case.
+SINGLE = [
+    re.compile(pattern)
+    for pattern in (
+        rb"<link\b[^<>]*?\bhref" + VALUE,
+        *(name + VALUE for name in (b"src", b"poster", b"data", b"background", b"xlink:href")),
+        rb"""url\s*[(=]\s*["']?([^"'()<>]{1,1000})""",
+        rb"""@import\s+["']([^"'<>]{1,1000})""",
+        rb"!\[[^\[\]]*\]\(\s*<?([^\s()<>]+)",  # Markdown
+    )
+]
+SOURCE_SET = re.compile(b"srcset" + VALUE)
 EXTERNAL = re.compile(r"//|[a-z][a-z\d+.-]*:", re.IGNORECASE)
 
 
 def references(text: str, own_path: str) -> set[str]:
     """Paths under the corpus that the text embeds. A link is no reference: it leads to another document."""
-    targets = [match[match.lastindex or 0] for match in REFERENCE.finditer(text)]
-    targets += MARKDOWN_IMAGE.findall(text)
-    targets += [part.split()[0] for value in SOURCE_SET.findall(text) for part in value.split(",") if part.strip()]
+    data = text.encode(errors="replace")
+    lowered = data.lower()  # as bytes, so that positions carry over
+
+    def values(pattern: re.Pattern[bytes]) -> Iterator[str]:
+        for found in pattern.finditer(lowered):
+            yield data[slice(*found.span(found.lastindex or 0))].decode(errors="replace")
+
+    targets = {target for pattern in SINGLE for target in values(pattern)}
+    targets |= {part.split()[0] for value in values(SOURCE_SET) for part in value.split(",") if part.strip()}
     local = (re.split(r"[?#]", html.unescape(target).strip())[0] for target in targets if not EXTERNAL.match(target))
     folder = posixpath.dirname(f"/{own_path}")
     return {posixpath.normpath(posixpath.join(folder, unquote(target))).lstrip("/") for target in local if target}
