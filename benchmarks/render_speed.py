@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pixelrag.corpus.pages import PageRow
 from pixelrag.corpus.shards import PAGES, UNITS, UnitRow, UnitStore
+from pixelrag.corpus.tile_parts import RenderedPage
 from pixelrag.engine.tables import read_rows
 
 
@@ -33,7 +33,7 @@ def compare(ours: Path, baseline: Path) -> None:
     for unit in read_rows(ours / UNITS, UnitRow):
         units[unit.page_id].append(unit)
     equal = []
-    for page in read_rows(ours / PAGES, PageRow):
+    for page in read_rows(ours / PAGES, RenderedPage):
         mine = np.concatenate([np.asarray(UnitStore(ours).read(unit).content().image) for unit in units[page.page_id]])
         theirs = np.concatenate([np.asarray(Image.open(tile)) for tile in sorted((baseline / page.source).iterdir())])
         equal.append(np.array_equal(mine, theirs))
