@@ -38,6 +38,8 @@ FLAGS = (
     "--disable-site-isolation-trials",
     "--disable-features=BackForwardCache,IsolateSandboxedIframes,MediaRouter,PaintHolding,RenderDocument,Translate",
     "--disable-gpu",
+    "--in-process-gpu",  # on one core, each process boundary that a frame crosses costs time
+    "--enable-features=NetworkServiceInProcess2",
     "--disable-software-rasterizer",  # no emulated GPU either: Skia alone is faster
     "--disable-dev-shm-usage",
     "--disable-ipc-flooding-protection",
