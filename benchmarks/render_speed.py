@@ -1,8 +1,9 @@
 """Tiles per second beside the plain Playwright baseline, and whether the pixels agree. Linux, two idle cores.
 
-usage: render_speed.py HTML_FOLDER
+usage: render_speed.py HTML_FOLDER [ROUNDS]
 
 Each figure is the wall time of a whole command, start-up included, pinned with all its children to the cores stated.
+A shared machine's speed drifts, so further rounds repeat the baseline and PNG on one core, in turn.
 """
 
 import os
@@ -19,6 +20,8 @@ from PIL import Image
 from pixelrag.corpus.shards import PAGES, UNITS, UnitRow, UnitStore
 from pixelrag.corpus.tile_parts import RenderedPage
 from pixelrag.engine.tables import read_rows
+
+VARIANTS = [("png", 1), ("png", 2), ("webp", 1)]
 
 
 def timed(cores: int, *arguments: object) -> tuple[float, str]:
@@ -45,12 +48,12 @@ def compare(ours: Path, baseline: Path) -> None:
     print(f"{sum(equal)} of {len(equal)} pages have exactly the baseline's pixels")
 
 
-def main(pages: Path, scratch: Path) -> None:
+def main(pages: Path, scratch: Path, variants: list[tuple[str, int]]) -> None:
     seconds, _ = timed(1, Path(__file__).with_name("plain_playwright.py"), pages, scratch / "baseline")
     tiles = len(list(scratch.glob("baseline/*/*.png")))
     baseline = tiles / seconds
     print(f"baseline, 1 core: {tiles} tiles in {seconds:.1f} s, {baseline:.2f} tiles/s", flush=True)
-    for name, cores in (("png", 1), ("png", 2), ("webp", 1)):
+    for name, cores in variants:
         settings = [
             f"corpus.path={pages}",
             f"tiles.format={name}",
@@ -66,10 +69,11 @@ def main(pages: Path, scratch: Path) -> None:
             f"{rate / baseline:.2f}x the baseline, {np.mean(sizes) / 1000:.0f} KB a tile",
             flush=True,
         )
-        if (name, cores) == ("png", 1):
+        if (name, cores) == ("png", 1) and len(variants) > 1:
             compare(folder, scratch / "baseline")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(sys.argv[1]).absolute(), Path(temporary))
+    for number in range(int(sys.argv[2]) if len(sys.argv) > 2 else 1):
+        with tempfile.TemporaryDirectory() as temporary:
+            main(Path(sys.argv[1]).absolute(), Path(temporary), VARIANTS[: 1 if number else None])

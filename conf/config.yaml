@@ -4,13 +4,14 @@ defaults:
   - _self_
   - models: paper
   - reader: local
+  - index: exact
   - crawl: null
   - experiment: null
 
-# A system may also change `tiles`, `chunks`, `index` or `encoder` for itself alone.
+# A system may also change `tiles`, `chunks`, `index`, `published` or `encoder` for itself alone.
 system:
   none: {units: null}
   text: {units: chunks, retriever: dense}
   bm25: {units: chunks, retriever: bm25}
   pixel: {units: tiles, retriever: dense, compression: 1}
-  pixel_tuned: {units: tiles, retriever: dense, compression: 1, tuned: true}
+  pixel_tuned: {units: tiles, retriever: dense, compression: 1, tuned: true, adapter: null}

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 T = TypeVar("T")
+S = TypeVar("S", bound=BaseModel)
 
 UNKEYED = object()
 Unkeyed = Annotated[T, UNKEYED]
@@ -29,6 +30,10 @@ class Spec(BaseModel):
     """Validated, immutable settings."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    def narrowed(self, base: type[S]) -> S:
+        """Only the settings that a base class declares, so that the others stay out of a key."""
+        return base(**{name: getattr(self, name) for name in base.model_fields})
 
 
 @dataclass(frozen=True)

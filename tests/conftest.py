@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -66,7 +67,8 @@ def cli(store, capsys):
             run.out, run.err = capsys.readouterr()
         return Path(run.out.splitlines()[-1])
 
-    return run
+    yield run
+    logging.getLogger("pixelrag").handlers.clear()  # its stream closes with this test
 
 
 @pytest.fixture

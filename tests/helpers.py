@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
 from libzim.writer import Creator, Hint, Item, StringProvider
 from PIL import Image, ImageColor
 from warcio.recordbuilder import RecordBuilder
@@ -10,6 +11,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from pixelrag.corpus.shards import UnitRow, UnitStore
+from pixelrag.retrieval.faiss_device import DRIVERS
 
 
 def rows(path):
@@ -129,3 +131,6 @@ def write_zim(path, entries, redirects=()):
         for name, target in redirects:
             creator.add_redirection(name, name.replace("_", " "), target, {Hint.FRONT_ARTICLE: True})
     return path
+
+
+needs_gpu = pytest.mark.skipif(not any(driver.exists() for driver in DRIVERS), reason="no CUDA device")

@@ -8,6 +8,8 @@ models:
     dtype: bfloat16
     query_instruction: Retrieve images or text relevant to the user's query.
     document_instruction: Represent the user's input.
+    implementation: auto
+    fp8: false
   text_encoder:
     name: ${models.encoder.name}
     revision: ${models.encoder.revision}
@@ -15,6 +17,8 @@ models:
     dtype: ${models.encoder.dtype}
     query_instruction: Retrieve text relevant to the user's query.
     document_instruction: ${models.encoder.document_instruction}
+    implementation: ${models.encoder.implementation}
+    fp8: ${models.encoder.fp8}
 
 reader:
   model: Qwen/Qwen3.5-4B

@@ -14,7 +14,8 @@ from pixelrag.engine.store import Store
 from pixelrag.evaluation.evaluate import REPORT, RESULTS
 from pixelrag.evaluation.table import as_text
 from pixelrag.pipeline.graph import Graph
-from pixelrag.pipeline.specs import RunSpec
+from pixelrag.pipeline.specs import SHARED_SECTIONS, RunSpec
+from pixelrag.types import UserError
 
 
 def build(stage: str, spec: RunSpec) -> None:
@@ -55,8 +56,22 @@ def show_plan(spec: RunSpec) -> None:
         print(f"{stage.name:9} {stage.key}  {state}{': needs ' + ', '.join(absent) if absent else ''}")
 
 
+def doctor(spec: RunSpec) -> None:
+    from pixelrag.pipeline.doctor import examine
+
+    findings = []
+    for finding in examine(Graph(spec)):
+        findings.append(finding)
+        if spec.format == "text":
+            print(f"{finding.check:8} {finding.status:8} {finding.detail}", flush=True)
+    if spec.format == "json":
+        print(json.dumps([vars(finding) for finding in findings], indent=1))
+    if failed := [finding.check for finding in findings if finding.status == "failed"]:
+        raise UserError(f"These checks failed: {', '.join(failed)}.")
+
+
 def show_config(spec: RunSpec) -> None:
-    config = spec.model_dump(mode="json", exclude={"system": {"__all__": {"tiles", "chunks", "index", "encoder"}}})
+    config = spec.model_dump(mode="json", exclude={"system": {"__all__": {*SHARED_SECTIONS, "encoder"}}})
     print(json.dumps(config, indent=1) if spec.format == "json" else yaml.safe_dump(config, sort_keys=False).strip())
 
 

@@ -18,11 +18,12 @@ from pixelrag.models.specs import EncoderSpec
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.types import UserError
 
-GROUPS = ("crawl", "experiment", "models", "reader")
+GROUPS = ("crawl", "experiment", "index", "models", "reader")
 FREE_TEXT = re.compile(
-    r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|url_file|match|user_agent|\w+_instruction)$"
+    r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|url_file|match|user_agent|adapter"
+    r"|published\.(?:tiles|index)|\w+_instruction)$"
 )
-TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|urls|sitemaps|feeds)$")
+TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|urls|sitemaps|feeds|where\.\w+)$")
 
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunSpec:
@@ -69,14 +70,15 @@ def defaults(spec: type[BaseModel]) -> dict[str, Any]:
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             values[name] = defaults(field.annotation)
         elif not field.is_required():
-            values[name] = str(field.default) if isinstance(field.default, Path) else field.default
+            default = field.get_default(call_default_factory=True)
+            values[name] = str(default) if isinstance(default, Path) else default
     return values
 
 
 def known_keys() -> list[str]:
     def flatten(section: dict[str, Any], prefix: str) -> Iterator[str]:
         for name, value in section.items():
-            yield from flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else [prefix + name]
+            yield from flatten(value, f"{prefix}{name}.") if value and isinstance(value, dict) else [prefix + name]
 
     encoders = [f"models.{role}.{name}" for role in ("encoder", "text_encoder") for name in EncoderSpec.model_fields]
     return sorted({*flatten(defaults(RunSpec), ""), *encoders})

@@ -23,6 +23,7 @@ COMMANDS = {
     "index": "build the search indexes",
     "evaluate": "the same as run",
     "plan": "show what is cached and what would be built",
+    "doctor": "check the browser, GPU, FAISS, endpoints and the tuned encoder",
     "config": "print every setting, with the overrides applied",
 }
 EXAMPLES = """examples:
@@ -68,12 +69,14 @@ def _dispatch(options: argparse.Namespace) -> None:
         commands.shoot(target, load_config(overrides, options.config_dir))
         return
     spec = load_config(options.overrides, options.config_dir)
-    if options.command == "crawl":
-        commands.run_crawl(spec)
-    elif options.command == "plan":
-        commands.show_plan(spec)
-    elif options.command == "config":
-        commands.show_config(spec)
+    others = {
+        "crawl": commands.run_crawl,
+        "plan": commands.show_plan,
+        "config": commands.show_config,
+        "doctor": commands.doctor,
+    }
+    if options.command in others:
+        others[options.command](spec)
     else:
         commands.build("evaluate" if options.command == "run" else options.command, spec)
 

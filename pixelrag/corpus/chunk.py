@@ -9,11 +9,11 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Protocol
 
 from pixelrag.corpus.markup import decode
-from pixelrag.corpus.pages import HTML, IMAGE, PDF, Page, PageError, PageRow, Status
+from pixelrag.corpus.pages import HTML, IMAGE, PDF, Page, PageError, PageRow
 from pixelrag.corpus.shards import PAGES, TEXT, UNITS, ShardWriter, UnitRow, assemble
 from pixelrag.corpus.sources.paged import pdf_text
 from pixelrag.corpus.specs import ChunkSpec
-from pixelrag.corpus.units import UnitStage
+from pixelrag.corpus.units import CorpusStage
 from pixelrag.engine.stage import Context, Job, Outcome, PartBuilder, PartJob
 from pixelrag.engine.tables import write_rows
 
@@ -33,7 +33,7 @@ class ChunkedPage(PageRow):
 
 
 @dataclass(frozen=True, eq=False)
-class Chunk(UnitStage):
+class Chunk(CorpusStage):
     name = "chunk"
     noun = "chunks"
 
@@ -53,20 +53,16 @@ class Chunk(UnitStage):
         with ShardWriter(job.output / f"{job.part.name}.tar") as shard:
             for page in source.pages(members):
                 windows: list[str] = []
-                status: Status
                 try:
                     windows = token_windows(parse(page), tokenizer, self.chunks.tokens)
-                    status, detail = "ok" if windows else "empty", ""
+                    row = page.record(outcome, "ok" if windows else "empty", "")
                 except PageError as error:
-                    status, detail = "failed", str(error)
-                    outcome.fail(page.source, detail, transient=error.transient)
+                    row = page.record(outcome, "failed", str(error), transient=error.transient)
                 for index, text in enumerate(windows):
                     shard.add(page.id, index, TEXT, text.encode())
-                outcome.counts.update({"pages": 1, status: 1, "chunks": len(windows)})
-                rows.append(
-                    ChunkedPage(page.id, page.source, page.title, page.url, page.number, status, detail, len(windows))
-                )
-                job.advance(page.number in (None, 1))
+                outcome.counts["chunks"] += len(windows)
+                rows.append(ChunkedPage(**row, chunks=len(windows)))
+                job.advance(page.starts_document)
         write_rows(job.output / PAGES, ChunkedPage, rows)
         write_rows(job.output / UNITS, UnitRow, shard.rows)
         return outcome

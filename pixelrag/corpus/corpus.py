@@ -1,6 +1,7 @@
 """A corpus as an input of stages."""
 
-from collections.abc import Collection, Iterator
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +19,19 @@ from pixelrag.types import UserError
 ACCEPTED = "a ZIM, WARC, WACZ, PDF, HTML, Markdown, text or image file, or a folder of them"
 
 
+class PageSet(Input):
+    """Pages that can be cut into units, and named by questions."""
+
+    @abstractmethod
+    def parts(self) -> Iterable[Part]: ...
+
+    @abstractmethod
+    def locate(self, names: Collection[str]) -> dict[str, list[PageName]]:
+        """The pages that each path, title or URL stands for. Unknown names are left out."""
+
+
 @dataclass(frozen=True, eq=False)
-class Corpus(Input):
+class Corpus(PageSet):
     path: Path
     spec: CorpusSpec
     store: Store

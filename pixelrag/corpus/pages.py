@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from pixelrag.engine.keys import digest, digest_bytes
+from pixelrag.engine.stage import Outcome
 
 Status = Literal["ok", "truncated", "empty", "failed"]
 
 HTML = "text/html"
+HTML_TYPES = (HTML, "application/xhtml+xml")
 MARKDOWN = "text/markdown"
 PLAIN_TEXT = "text/plain"
 PDF = "application/pdf"
@@ -54,6 +56,17 @@ class Page:
     @property
     def name(self) -> "PageName":
         return PageName(self.source, self.id)
+
+    @property
+    def starts_document(self) -> bool:
+        return self.number in (None, 1)
+
+    def record(self, outcome: Outcome, status: Status, detail: str, *, transient: bool = False) -> dict[str, Any]:
+        """Counts the page in `outcome`, and returns the fields of its `PageRow`."""
+        outcome.counts.update({"pages": 1, status: 1})
+        if status == "failed":
+            outcome.fail(self.source, detail, transient=transient)
+        return vars(PageRow(self.id, self.source, self.title, self.url, self.number, status, detail))
 
 
 class PageName(NamedTuple):

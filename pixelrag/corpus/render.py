@@ -13,16 +13,15 @@ from pixelrag.corpus.rendering.renderer import Renderer
 from pixelrag.corpus.shards import UnitStore, assemble
 from pixelrag.corpus.specs import RenderSpec, TileSpec
 from pixelrag.corpus.tile_parts import TABLES, EarlierPages, TilePartWriter
-from pixelrag.corpus.units import UnitStage
+from pixelrag.corpus.units import CorpusStage
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, PartJob, keyed
-from pixelrag.engine.store import read_record
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Render(UnitStage):
+class Render(CorpusStage):
     name = "render"
     noun = "tiles"
 
@@ -39,8 +38,12 @@ class Render(UnitStage):
             return super().store(context)
         return RedrawnTiles(context.folder(self), self.corpus, self.tiles, self.render)
 
-    def part_settings(self, context: Context | None = None) -> object:
+    @property
+    def _drawing_settings(self) -> object:
         return [self.tiles, self.render.model_copy(update={"timeout": 0})]
+
+    def part_settings(self, context: Context) -> object:
+        return self._drawing_settings
 
     def parts(self, context: Context) -> Iterator[Part]:
         """The timeout is in a part's content and not its settings, so that raising it keeps the pages that met it."""
@@ -55,7 +58,7 @@ class Render(UnitStage):
     def _build_part(self, renderer: Renderer, job: PartJob) -> Outcome:
         source, members = job.part.payload
         earlier = EarlierPages(job.earlier, source)
-        with TilePartWriter(job, None if self.tiles.keep else digest(keyed(self.part_settings()))) as part:
+        with TilePartWriter(job, None if self.tiles.keep else digest(keyed(self._drawing_settings))) as part:
             for page in source.pages(members):
                 drawing = earlier.drawing(page)
                 if drawing is None:
@@ -64,15 +67,14 @@ class Render(UnitStage):
                     except PageError as error:
                         drawing = Drawing("failed", detail=str(error), transient=error.transient)
                 part.add(page, drawing)
-                job.advance(page.number in (None, 1))
+                job.advance(page.starts_document)
         part.outcome.details = earlier.environment | renderer.environment
         return part.outcome
 
     def build(self, job: Job) -> Outcome:
         assemble(job, TABLES)
         outcome = self.skipped_files()
-        records = (read_record(folder) for folder in job.parts.values())
-        environments = {digest(record.details): record.details for record in records if record and record.details}
+        environments = {digest(part.record.details): part.record.details for part in job.parts if part.record.details}
         if len(environments) > 1:
             log.warning("Parts were drawn with %d different browsers or sets of fonts.", len(environments))
             outcome.details["environments"] = list(environments.values())

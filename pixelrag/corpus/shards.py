@@ -20,6 +20,8 @@ UNITS = "units.parquet"
 TEXT = "txt"
 UNKEPT = ".unkept"
 """The ending of the file that stands in for a shard whose tiles are not stored."""
+LISTING = ".listing"
+"""The same for a shard whose tiles are outside the store."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,14 @@ class Unit:
         from PIL import Image
 
         return Content(image=Image.open(io.BytesIO(self.data)).convert("RGB"))
+
+    def image_size(self) -> tuple[int, int] | None:
+        """Width and height, from the header alone. None for text."""
+        if self.extension == TEXT:
+            return None
+        from PIL import Image
+
+        return Image.open(io.BytesIO(self.data)).size
 
 
 def unit_id(page_id: str, index: int) -> str:
@@ -90,11 +100,12 @@ class ShardWriter:
 
 def assemble(job: Job, tables: dict[str, type]) -> None:
     """Links the parts' shards into the artefact and joins their tables."""
-    for folder in job.parts.values():
-        for shard in (*folder.glob("*.tar"), *folder.glob(f"*{UNKEPT}")):
+    folders = [part.folder for part in job.parts]
+    for folder in folders:
+        for shard in (path for path in folder.iterdir() if path.suffix in (".tar", UNKEPT, LISTING)):
             link(shard, job.output / shard.name)
     for name, kind in tables.items():
-        concatenate((folder / name for folder in job.parts.values()), job.output / name, kind)
+        concatenate((folder / name for folder in folders), job.output / name, kind)
 
 
 class UnitStore:
@@ -116,6 +127,9 @@ class UnitStore:
         """The number of units in each shard, in order of name."""
         return dict(sorted(count_values(self.folder / UNITS, "shard").items()))
 
+    def rows(self, shard: str) -> list[UnitRow]:
+        return select_rows(self.folder / UNITS, UnitRow, "shard", [shard])
+
     def shard(self, name: str) -> Iterator[Unit]:
         with tarfile.open(self.folder / name) as tar:
             for member in tar:
@@ -127,7 +141,10 @@ class UnitStore:
         """Scans the whole table, so look up many ids at once."""
         return {row.unit_id: row for row in select_rows(self.folder / UNITS, UnitRow, "unit_id", ids)}
 
+    def file_of(self, row: UnitRow) -> Path:
+        return self.folder / row.shard
+
     def read(self, row: UnitRow) -> Unit:
-        with (self.folder / row.shard).open("rb") as shard:
+        with self.file_of(row).open("rb") as shard:
             shard.seek(row.offset)
             return Unit(row.unit_id, row.extension, shard.read(row.size))

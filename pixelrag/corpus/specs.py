@@ -16,6 +16,18 @@ class CorpusSpec(Spec):
     password_env: str = "PIXELRAG_PDF_PASSWORD"
 
 
+class PublishedSpec(Spec):
+    tiles: UserPath | None = None
+    index: UserPath | None = None
+    min_agreement: Share = 0.98
+
+    @model_validator(mode="after")
+    def _index_has_its_articles(self) -> Self:
+        if self.index and not self.tiles:
+            raise ValueError("an index needs published.tiles too: a folder with articles.json, and any of the tiles")
+        return self
+
+
 class TileSpec(Spec):
     width: int = Field(875, ge=200, le=4096)
     height: int = Field(1024, ge=MIN_TILE_HEIGHT, le=8192)

@@ -80,17 +80,13 @@ class TilePartWriter:
                     page.id, index, tile.extension, tile.data, source=page.source, box=tile.box, kind=tile.kind
                 )
             self.tiles.append(TileRow(unit_id(page.id, index), tile.box, tile.kind, tile.links))
-        count = len(drawing.tiles)
-        self.pages.append(
-            RenderedPage(page.id, page.source, page.title, page.url, page.number, drawing.status, drawing.detail, count)
-        )
-        self.outcome.counts.update({"pages": 1, drawing.status: 1, "tiles": count})
-        if drawing.status == "failed":
-            self.outcome.fail(page.source, drawing.detail, transient=drawing.transient)
-        elif drawing.without_scripts:
+        facts = page.record(self.outcome, drawing.status, drawing.detail, transient=drawing.transient)
+        self.pages.append(RenderedPage(**facts, tiles=len(drawing.tiles)))
+        self.outcome.counts["tiles"] += len(drawing.tiles)
+        if drawing.without_scripts:
             self.outcome.counts["without_scripts"] += 1  # and no trace, since a longer timeout may do better
             self._untraced.append([_page_fingerprint(page), drawing.requests])
-        else:
+        elif drawing.status != "failed":
             addresses = sorted(drawing.requests)
             fingerprints = [drawing.requests[address] for address in addresses]
             self.traces.append(Trace(page.id, _page_fingerprint(page), addresses, fingerprints))

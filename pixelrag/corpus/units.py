@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import ClassVar
 
-from pixelrag.corpus.corpus import Corpus
+from pixelrag.corpus.corpus import Corpus, PageSet
 from pixelrag.corpus.shards import UnitStore
 from pixelrag.engine.stage import Context, Outcome, Part, PartedStage, limit_failures
 from pixelrag.types import UserError
@@ -22,18 +22,27 @@ class UnitStage(PartedStage):
     """Its artefact holds shards, `units.parquet` and `pages.parquet`, so later stages treat tiles and chunks alike."""
 
     unit = "document"
-    parallel = True
     noun: ClassVar[str]
     """What its units are called, and the name of their count in the manifest."""
 
-    corpus: Corpus
+    corpus: PageSet
 
     def parts(self, context: Context) -> Iterable[Part]:
         return self.corpus.parts()
 
+    def workers(self, context: Context) -> list[Context]:
+        return [context] * context.workers
+
     def store(self, context: Context) -> UnitStore:
         """The way to read this stage's units."""
         return UnitStore(context.folder(self))
+
+
+@dataclass(frozen=True, eq=False)
+class CorpusStage(UnitStage):
+    """Units that are made from a corpus's documents."""
+
+    corpus: Corpus
 
     def skipped_files(self) -> Outcome:
         skipped = self.corpus.contents.skipped

@@ -5,8 +5,8 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from importlib import metadata
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
@@ -15,8 +15,8 @@ from pixelrag.engine.keys import digest
 from pixelrag.engine.parts import Shelf
 from pixelrag.engine.planner import parent_digests, plan, stored_state, upstream
 from pixelrag.engine.pool import build_in_pool
-from pixelrag.engine.stage import Context, Job, Outcome, Part, PartedStage, Stage
-from pixelrag.engine.store import Record, publish, seal
+from pixelrag.engine.stage import Context, Job, Outcome, PartedStage, Stage, StoredPart
+from pixelrag.engine.store import MANIFEST, Record, publish, seal
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +29,22 @@ def run(targets: Sequence[Stage], context: Context) -> None:
     for stage, _ in plan(targets, context):
         # Asked again at each turn: a retry upstream, or another process, may have changed the answer.
         if stored_state(stage, context) != "cached":
+            started, before = time.monotonic(), _written_at(stage, context)
+            parts = _build_parts(stage, context) if isinstance(stage, PartedStage) else []
             with _claim(stage, context):
-                if stored_state(stage, context) != "cached":
-                    _build(stage, context)
+                state = stored_state(stage, context)
+                if state == "todo" or (state == "retry" and _written_at(stage, context) == before):
+                    _announce(_build(stage, context, parts), f"built in {time.monotonic() - started:.0f} s")
                     continue
         manifest = context.manifest(stage)
         stage.accept(_outcome(manifest))
         _announce(manifest, "cached")
+
+
+def _written_at(stage: Stage, context: Context) -> int | None:
+    """Tells whether another process has just done the retry that this one meant to do."""
+    path = context.folder(stage) / MANIFEST
+    return path.stat().st_mtime_ns if path.exists() else None
 
 
 def _preflight(targets: Sequence[Stage], context: Context) -> None:
@@ -70,8 +79,7 @@ def _claim(stage: Stage, context: Context) -> Iterator[None]:
         lock.release()
 
 
-def _build(stage: Stage, context: Context) -> None:
-    started = time.monotonic()
+def _build(stage: Stage, context: Context, parts: list[StoredPart]) -> Record:
     parents = parent_digests(stage, context)
     work = context.store.work / f"{stage.name}-{stage.key}"
     aside, scratch = work / "aside", work / f"scratch-{digest(parents)}"
@@ -80,12 +88,11 @@ def _build(stage: Stage, context: Context) -> None:
     output.mkdir(parents=True, exist_ok=True)
     scratch.mkdir(exist_ok=True)
 
-    parts = _build_parts(stage, context, aside / "parts") if isinstance(stage, PartedStage) else {}
-    outcome = stage.build(Job(context, output, scratch, {name: folder for name, (folder, _) in parts.items()}))
-    for _, record in parts.values():
-        outcome.counts.update(record.counts)
-        outcome.failures += record.failures
-        outcome.details |= record.details
+    outcome = stage.build(Job(context, output, scratch, parts))
+    for part in parts:
+        outcome.counts.update(part.record.counts)
+        outcome.failures += part.record.failures
+        outcome.details |= part.record.details
     stage.accept(outcome)
 
     record = Record(
@@ -96,35 +103,28 @@ def _build(stage: Stage, context: Context) -> None:
         packages=_packages(),
         **vars(outcome),
     )
-    record = seal(output, record, [folder for folder, _ in parts.values()])
+    record = seal(output, record, [*(part.folder for part in parts), *map(context.folder, stage.parents())])
     folder = context.folder(stage)
     if folder.exists():
         folder.rename(aside / "replaced")
     publish(output, folder)
     shutil.rmtree(work, ignore_errors=True)
-    _announce(record, f"built in {time.monotonic() - started:.0f} s")
+    return record
 
 
-def _build_parts(stage: PartedStage, context: Context, work: Path) -> dict[str, tuple[Path, Record]]:
+def _build_parts(stage: PartedStage, context: Context) -> list[StoredPart]:
     shelf = Shelf.of(stage, context)
-
-    def is_done(part: Part) -> bool:
-        found = shelf.find(part)
-        return found is not None and not (context.retry_failed and found[1].transient_failures)
-
     parts = list(stage.parts(context))
-    missing = [part for part in parts if not is_done(part)]
-    if missing:
+    if missing := [part for part in parts if not shelf.is_done(part)]:
         total = sum(part.size for part in parts)
         done = total - sum(part.size for part in missing)
+        shelves = [replace(shelf, context=worker) for worker in stage.workers(context)[: len(missing)]]
         with tqdm(total=total, initial=done, desc=stage.name, unit=stage.unit, leave=False, mininterval=1) as bar:
-            if stage.parallel and min(context.workers, len(missing)) > 1:
-                build_in_pool(stage, context, shelf, missing, work, bar.update)
+            if len(shelves) > 1:
+                build_in_pool(shelves, missing, bar.update)
             else:
-                with stage.builder(context) as builder:
-                    for part in missing:
-                        shelf.build(part, builder, work, bar.update)
-    stored = {part.name: found for part in parts if (found := shelf.find(part))}
+                shelves[0].fill(missing, bar.update)
+    stored = [found for part in parts if (found := shelf.find(part))]
     assert len(stored) == len(parts), f"{stage.name} lost a part"
     return stored
 

@@ -1,14 +1,19 @@
-"""Finding and building the parts of one stage."""
+"""Finding and building the parts of one stage. Any number of processes, on any nodes, may share that work."""
 
 import shutil
-import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from pixelrag.engine.keys import digest
-from pixelrag.engine.stage import Context, Part, PartBuilder, PartedStage, PartJob, keyed
+from pixelrag.engine.stage import Context, Part, PartBuilder, PartedStage, PartJob, StoredPart, keyed
 from pixelrag.engine.store import Record, publish, read_record, seal
+
+Advance = Callable[[int], object]
 
 EARLIER_VERSIONS = 8  # bounds the search for reusable items, however often a corpus has changed
 
@@ -20,27 +25,58 @@ class Shelf:
     A part lives at `<name>/<content>-<transient failures>/` and never changes: a better retry lands beside it.
     """
 
-    stage: str
+    stage: PartedStage
+    context: Context
     root: Path
 
     @classmethod
     def of(cls, stage: PartedStage, context: Context) -> "Shelf":
         family = digest([stage.version, keyed(stage.part_settings(context))])
-        return cls(stage.name, context.store.parts / stage.name / family)
+        return cls(stage, context, context.store.parts / stage.name / family)
 
-    def find(self, part: Part) -> tuple[Path, Record] | None:
+    def find(self, part: Part) -> StoredPart | None:
         """The stored version of the part with the fewest failures."""
         folders = (self.root / part.name).glob(f"{part.content}-*")
-        found = [(folder, record) for folder in folders if (record := read_record(folder))]
-        return min(found, key=lambda pair: pair[1].transient_failures, default=None)
+        found = [StoredPart(part.name, folder, record) for folder in folders if (record := read_record(folder))]
+        return min(found, key=lambda stored: stored.record.transient_failures, default=None)
 
-    def build(self, part: Part, builder: PartBuilder, work: Path, advance: Callable[[int], object]) -> None:
-        aside = work / f"{part.name}-{uuid.uuid4().hex}"
-        aside.mkdir(parents=True)
+    def is_done(self, part: Part) -> bool:
+        found = self.find(part)
+        return found is not None and not (self.context.retry_failed and found.record.transient_failures)
+
+    def fill(self, parts: Iterable[Part], advance: Advance) -> None:
+        """Builds the parts that nobody else is building, then waits for the others and takes over any that died."""
+        with ExitStack() as stack:
+            builder = cache(lambda: stack.enter_context(self.stage.builder(self.context)))
+            busy = []
+            for part in parts:
+                try:
+                    self._claim_and_build(part, builder, advance, wait=False)
+                except Timeout:
+                    busy.append(part)
+            for part in busy:
+                self._claim_and_build(part, builder, advance, wait=True)
+
+    def _claim_and_build(self, part: Part, builder: Callable[[], PartBuilder], advance: Advance, *, wait: bool) -> None:
+        aside = self.context.store.work / "parts" / f"{self.stage.name}-{self.root.name}-{part.name}-{part.content}"
+        aside.parent.mkdir(parents=True, exist_ok=True)
+        lock = Path(f"{aside}.lock")
+        with FileLock(lock, blocking=wait):
+            # What the other process has just tried is not retried.
+            if self.find(part) if wait else self.is_done(part):
+                advance(part.size)
+            else:
+                self._build(part, builder(), aside, advance)
+            if (found := self.find(part)) and not found.record.transient_failures:
+                lock.unlink(missing_ok=True)  # safe, since whoever locks it next finds nothing to do
+
+    def _build(self, part: Part, builder: PartBuilder, aside: Path, advance: Advance) -> None:
+        shutil.rmtree(aside, ignore_errors=True)
+        aside.mkdir()
         try:
             earlier = self._earlier(part)
             outcome = builder(PartJob(part, aside, earlier, advance))
-            record = seal(aside, Record(stage=self.stage, key=part.content, **vars(outcome)), earlier)
+            record = seal(aside, Record(stage=self.stage.name, key=part.content, **vars(outcome)), earlier)
             folder = self.root / part.name / f"{part.content}-{record.transient_failures}"
             if folder.exists() and read_record(folder) is None:
                 shutil.rmtree(folder)

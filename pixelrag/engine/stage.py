@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -50,6 +50,13 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class StoredPart:
+    name: str
+    folder: Path
+    record: Record
+
+
+@dataclass(frozen=True)
 class Job:
     """The building of one artefact."""
 
@@ -58,8 +65,7 @@ class Job:
     """Starts empty, and becomes the artefact."""
     scratch: Path
     """Survives a kill, and is removed when the artefact is finished."""
-    parts: "Mapping[str, Path]" = field(default_factory=dict)
-    """The folder of each finished part, by name."""
+    parts: Sequence[StoredPart] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +138,10 @@ class PartedStage(Stage):
 
     unit: ClassVar[str]
     """What `Part.size` counts."""
-    parallel: ClassVar[bool] = False
-    """Whether parts spread over `workers` processes."""
+
+    def workers(self, context: Context) -> list[Context]:
+        """One context for each process that may build parts on this machine."""
+        return [context]
 
     @abstractmethod
     def part_settings(self, context: Context) -> object:

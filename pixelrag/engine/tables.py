@@ -27,7 +27,7 @@ def read_rows(path: Path, kind: type[Row]) -> Iterator[Row]:
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as table:
-        for batch in table.iter_batches(batch_size=4096):
+        for batch in table.iter_batches(batch_size=4096, columns=_schema(kind).names):
             yield from (kind(**row) for row in batch.to_pylist())
 
 
@@ -41,12 +41,21 @@ def select_rows(path: Path, kind: type[Row], column: str, values: Collection[str
     return [kind(**row) for row in table.to_pylist()]
 
 
-def take(path: Path, column: str, rows: Sequence[int]) -> list[Any]:
-    """One column's values at the given row numbers."""
-    import pyarrow as pa
+def take(path: Path, kind: type[Row], positions: Sequence[int]) -> list[Row]:
+    """The rows at these positions. Only the row groups that hold them are read."""
+    import numpy as np
     import pyarrow.parquet as pq
 
-    return pq.read_table(path, columns=[column])[column].take(pa.array(rows, pa.int64())).to_pylist()
+    wanted = np.unique(np.asarray(positions, np.int64))
+    found: dict[int, Row] = {}
+    with pq.ParquetFile(path) as table:
+        starts = np.cumsum([0, *(table.metadata.row_group(group).num_rows for group in range(table.num_row_groups))])
+        groups = np.searchsorted(starts, wanted, side="right") - 1
+        for group in np.unique(groups).tolist():
+            here = wanted[groups == group]
+            rows = table.read_row_group(group, columns=_schema(kind).names).take(here - starts[group]).to_pylist()
+            found |= {position: kind(**row) for position, row in zip(here.tolist(), rows, strict=True)}
+    return [found[position] for position in positions]
 
 
 def count_values(path: Path, column: str) -> dict[Any, int]:

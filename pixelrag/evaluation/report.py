@@ -71,7 +71,7 @@ def _evidence(system: System, attempt: Attempt, k: int, context: Context) -> lis
     pages = system.pages(context, {hit.page_id for hit in hits})
     compression = system.grades.answers.compression if system.grades else 1
     evidence = []
-    for hit in hits:
+    for hit in (hit for hit in hits if hit.unit_id in units):
         content, page = compress(units[hit.unit_id].content(), compression), pages[hit.page_id]
         picture = None if content.image is None else picture_uri(content.image)
         is_gold = hit.page_id in attempt.question.page_ids

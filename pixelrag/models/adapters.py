@@ -3,15 +3,16 @@
 import json
 from pathlib import Path
 
+import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft.tuners.lora import LoraLayer
 from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 
+from pixelrag.models.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from pixelrag.models.encoder import Encoder
 from pixelrag.models.specs import LoraSpec
 from pixelrag.types import UserError
-
-CONFIG = "adapter_config.json"
-WEIGHTS = "adapter_model.safetensors"
 
 
 def add_lora(encoder: Encoder, spec: LoraSpec) -> PeftModel:
@@ -28,9 +29,9 @@ def add_lora(encoder: Encoder, spec: LoraSpec) -> PeftModel:
 
 def save_adapter(model: PeftModel, folder: Path, base_name: str) -> None:
     """Like `save_pretrained`, without the path of this machine's copy of the base model, or a look at the hub."""
-    save_file(get_peft_model_state_dict(model, save_embedding_layers=False), folder / WEIGHTS)
+    save_file(get_peft_model_state_dict(model, save_embedding_layers=False), folder / ADAPTER_WEIGHTS)
     config = model.peft_config["default"].to_dict() | {"base_model_name_or_path": base_name, "inference_mode": True}
-    (folder / CONFIG).write_text(json.dumps(config, indent=1, sort_keys=True))
+    (folder / ADAPTER_CONFIG).write_text(json.dumps(config, indent=1, sort_keys=True))
 
 
 def load_adapter_weights(model: PeftModel, path: Path) -> None:
@@ -48,14 +49,40 @@ def load_adapter_weights(model: PeftModel, path: Path) -> None:
     set_peft_model_state_dict(model, stored)
 
 
-def apply_adapter(encoder: Encoder, folder: Path) -> None:
+def apply_adapter(model: nn.Module, folder: Path, *, merge: bool) -> None:
+    """Changes `model` in place."""
     config = LoraConfig.from_pretrained(str(folder))
-    config.base_model_name_or_path = None
+    config.base_model_name_or_path = config.task_type = None
     try:
-        model = get_peft_model(encoder.model, config)
+        adapted = get_peft_model(model, config)
     except ValueError as error:
         raise UserError(f"The adapter {folder} does not fit this model: {error}") from error
-    load_adapter_weights(model, folder / WEIGHTS)
-    # A tuned update is often under one step of a 16-bit weight, so merging there would round most of it away.
-    if encoder.spec.dtype == "float32":
-        model.merge_and_unload()
+    load_adapter_weights(adapted, folder / ADAPTER_WEIGHTS)
+    if merge:
+        _merge(adapted)
+
+
+def _merge(model: PeftModel) -> None:
+    generator = torch.Generator().manual_seed(0)
+    for layer in model.modules():
+        if isinstance(layer, LoraLayer):
+            base = layer.get_base_layer()
+            dtype = base.weight.dtype
+            layer.float().merge()
+            rounded = round_without_bias(base.weight.data, dtype, generator)
+            base.to(dtype).weight.data = rounded
+    model.unload()
+
+
+def round_without_bias(values: Tensor, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
+    """Rounds up or down at random, in proportion to the distance.
+
+    A tuned update is often under half a step of a 16-bit weight, so rounding to the nearest would erase most of it.
+    """
+    nearest = values.to(dtype)
+    if dtype == values.dtype:
+        return nearest
+    error = values - nearest
+    beyond = torch.nextafter(nearest, torch.where(error > 0, torch.inf, -torch.inf).to(dtype))
+    chance = error / (beyond.float() - nearest)
+    return torch.where(torch.rand(values.shape, generator=generator) < chance, beyond, nearest)

@@ -1,15 +1,17 @@
-"""A model's files as an input: a hub model, a local folder, or the built-in tiny model."""
+"""A model's files as an input: a model or an adapter on the hub or in a folder, or the built-in tiny model."""
 
 import logging
 import re
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pixelrag.engine.files import read_json
 from pixelrag.engine.inputs import Input, file_checksums
 from pixelrag.engine.keys import digest
+from pixelrag.engine.stage import Context, Stage, keyed
 from pixelrag.types import UserError
 
 if TYPE_CHECKING:
@@ -20,12 +22,18 @@ log = logging.getLogger(__name__)
 TINY = "tiny"
 TINY_VERSION = "tiny-1"  # bump it with any change to what tiny.py builds
 NEEDED_FILES = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
-HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(?P<subfolder>(/\w[\w.-]*)*)")
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
 @dataclass(eq=False)
-class Checkpoint(Input):
+class ModelFiles(Input):
+    """A local folder, or a hub repository with an optional subfolder."""
+
     downloads = True
+    noun: ClassVar[str]
+    expected: ClassVar[str]
 
     name: str
     revision: str | None
@@ -34,9 +42,11 @@ class Checkpoint(Input):
     def __str__(self) -> str:
         return self.name
 
+    @abstractmethod
+    def is_whole(self, folder: Path) -> bool:
+        """An interrupted download leaves a folder with only some of the files."""
+
     def identity(self) -> str | None:
-        if self.name == TINY:
-            return TINY_VERSION
         return self._found[1] if self._found else None
 
     @cached_property
@@ -46,46 +56,86 @@ class Checkpoint(Input):
         if local.is_dir():
             files = sorted(file for pattern in NEEDED_FILES for file in local.glob(pattern))
             checksums = file_checksums(local, files, self.cache)
-            return (local, digest([(file.name, checksums[file]) for file in files])) if _is_whole(local) else None
-        if not HUB_NAME.fullmatch(self.name):
+            return (local, digest([(file.name, checksums[file]) for file in files])) if self.is_whole(local) else None
+        if not (hub := HUB_NAME.fullmatch(self.name)):
             return None
         from huggingface_hub import constants
 
-        repository = Path(constants.HF_HUB_CACHE, "--".join(["models", *self.name.split("/")]))
+        repository = Path(constants.HF_HUB_CACHE, "--".join(["models", *hub["repository"].split("/")]))
         reference = repository / "refs" / (self.revision or "main")
         commit = reference.read_text().strip() if reference.is_file() else self.revision
-        if commit and _is_whole(snapshot := repository / "snapshots" / commit):
+        if commit and self.is_whole(snapshot := repository / "snapshots" / f"{commit}{hub['subfolder']}"):
             return snapshot, f"{self.name}@{commit}"
         return None
 
     def obtain(self) -> None:
-        expected = "config.json, tokenizer.json and safetensors weights"
-        if Path(self.name).expanduser().is_dir() or not HUB_NAME.fullmatch(self.name):
-            raise UserError(f"The model {self.name} is not available: it is not a folder that holds {expected}.")
+        subject = f"The {self.noun} {self.name}"
+        if Path(self.name).expanduser().is_dir() or not (hub := HUB_NAME.fullmatch(self.name)):
+            raise UserError(f"{subject} is not available: it is not a folder that holds {self.expected}.")
         from huggingface_hub import errors, snapshot_download
 
         log.info("Downloading %s", self.name)
+        prefix = f"{hub['subfolder']}/".lstrip("/")
         try:
             snapshot_download(
-                self.name, revision=self.revision, allow_patterns=list(NEEDED_FILES), ignore_patterns="*/*"
+                hub["repository"],
+                revision=self.revision,
+                allow_patterns=[prefix + pattern for pattern in NEEDED_FILES],
+                ignore_patterns=f"{prefix}*/*",
             )
         except (OSError, errors.HFValidationError) as error:
             raise UserError(
-                f"The model {self.name} is not available: it is not in the Hugging Face cache, and the download failed "
+                f"{subject} is not available: it is not in the Hugging Face cache, and the download failed "
                 f"({str(error).strip().splitlines()[0]}). Check its name and your access, download it where there is "
                 "a network, name a local folder instead, or try models=small."
             ) from error
         vars(self).pop("_found", None)
         if self._found is None:
-            raise UserError(f"The model {self.name} cannot be used: it does not have {expected}.")
+            raise UserError(f"{subject} cannot be used: it does not have {self.expected}.")
 
     def folder(self) -> Path:
-        if self.name == TINY:
-            from pixelrag.models.tiny import tiny_folder
-
-            return tiny_folder(self.cache / TINY_VERSION)
         assert self._found, f"{self.name} has not been obtained"
         return self._found[0]
+
+
+class StoredAdapter(ModelFiles):
+    noun = "adapter"
+    expected = f"{ADAPTER_CONFIG} and {ADAPTER_WEIGHTS}"
+
+    def is_whole(self, folder: Path) -> bool:
+        return (folder / ADAPTER_CONFIG).exists() and (folder / ADAPTER_WEIGHTS).exists()
+
+
+Adapter = Stage | StoredAdapter
+"""One that a stage trains, or one that exists already."""
+
+
+def adapter_folder(adapter: Adapter | None, context: Context) -> Path | None:
+    return context.folder(adapter) if isinstance(adapter, Stage) else adapter.folder() if adapter else None
+
+
+def adapter_identity(adapter: Adapter | None, context: Context) -> str | None:
+    return context.manifest(adapter).digest if isinstance(adapter, Stage) else keyed(adapter)
+
+
+class Checkpoint(ModelFiles):
+    noun = "model"
+    expected = "config.json, tokenizer.json and safetensors weights"
+
+    def is_whole(self, folder: Path) -> bool:
+        index = folder / "model.safetensors.index.json"
+        weights = set(read_json(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
+        return all((folder / name).exists() for name in ("config.json", "tokenizer.json", *weights))
+
+    def identity(self) -> str | None:
+        return TINY_VERSION if self.name == TINY else super().identity()
+
+    def folder(self) -> Path:
+        if self.name != TINY:
+            return super().folder()
+        from pixelrag.models.tiny import random_checkpoint
+
+        return random_checkpoint(self.cache / TINY_VERSION)
 
     def config(self) -> dict[str, Any]:
         if self.name == TINY:
@@ -104,10 +154,3 @@ class Checkpoint(Input):
         tokenizer.no_truncation()
         tokenizer.no_padding()
         return tokenizer
-
-
-def _is_whole(folder: Path) -> bool:
-    """An interrupted download leaves a folder with only some of the files."""
-    index = folder / "model.safetensors.index.json"
-    weights = set(read_json(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
-    return all((folder / name).exists() for name in ("config.json", "tokenizer.json", *weights))

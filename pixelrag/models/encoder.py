@@ -22,6 +22,7 @@ class Encoder(nn.Module, ABC):
     """Regular expressions over the module names of `model`."""
 
     model: Any
+    tokenizer: Any
 
     def __init__(self, spec: EncoderSpec, folder: Path) -> None:
         super().__init__()
@@ -37,16 +38,24 @@ class Encoder(nn.Module, ABC):
 
     def forward(self, batch: Batch) -> Tensor:
         """[items, dimension] unit vectors in float32."""
-        device = next(self.parameters()).device
-        pooled = self.pool({name: tensor.to(device) for name, tensor in batch.items()})
+        pooled = self.pool({name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.items()})
         return nn.functional.normalize(pooled.float(), dim=-1)
 
     @torch.inference_mode()
     def encode(self, items: Sequence[Content], role: Role) -> NDArray[np.float32]:
-        vectors = self(self.prepare(items, role))
+        return self.checked(self(self.prepare(items, role)))
+
+    def checked(self, vectors: Tensor) -> NDArray[np.float32]:
         if not vectors.isfinite().all():
             raise UserError(f"{self.spec.name} gave vectors that are not finite. Try the encoder with dtype=float32.")
         return vectors.cpu().numpy()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def accelerate(self) -> None:
+        """Spends time now to go faster over many batches, where that is possible."""
 
     def instruction(self, role: Role) -> str:
         return self.spec.query_instruction if role == "query" else self.spec.document_instruction

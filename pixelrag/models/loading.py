@@ -44,4 +44,14 @@ def pick_device(name: str) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UserError(f"device={name}, but torch sees {torch.cuda.device_count()} GPUs. Try device=auto.")
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)  # or pinning memory would open a context on GPU 0 in every worker
     return device
+
+
+def all_devices(name: str) -> list[torch.device]:
+    """Every visible GPU, unless `name` picks one device."""
+    device = pick_device(name)
+    if device.type == "cuda" and device.index is None:
+        return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    return [device]

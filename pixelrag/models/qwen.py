@@ -52,6 +52,11 @@ class QwenEncoder(Encoder):
             # pixel_values: [patches of all images, channels * 2 * 16 * 16]; image_grid_thw: [images, 3]
             batch |= self.images(images, return_tensors="pt")
             image_tokens = (batch["image_grid_thw"].prod(dim=1) // self.images.merge_size**2).tolist()
+        return batch | self.tokenise(items, image_tokens, role)
+
+    def tokenise(self, items: Sequence[Content], image_tokens: Sequence[int], role: Role) -> Batch:
+        """Padded on the right. `image_tokens` has a count for each item that has an image."""
+        batch: Batch = {}
         counts = iter(image_tokens)
         rows = [
             torch.tensor(self.token_ids(item.text, 0 if item.image is None else next(counts), role)) for item in items

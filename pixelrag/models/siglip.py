@@ -24,6 +24,7 @@ class SiglipEncoder(Encoder):
         super().__init__(spec, folder)
         self.model = load_weights(SiglipModel, folder, spec.dtype)
         self.processor = load_processor(AutoProcessor, folder)
+        self.tokenizer = self.processor.tokenizer
 
     def prepare(self, items: Sequence[Content], role: Role) -> Batch:
         has_image = [item.image is not None for item in items]
@@ -35,7 +36,7 @@ class SiglipEncoder(Encoder):
         if any(has_text):
             # It was trained on lower-case text padded to full length, and pools the last position.
             texts = [self.instruction(role) + item.text for item, used in zip(items, has_text, strict=True) if used]
-            batch["input_ids"] = self.processor.tokenizer(
+            batch["input_ids"] = self.tokenizer(
                 [text.lower() for text in texts],
                 padding="max_length",
                 max_length=self.model.config.text_config.max_position_embeddings,

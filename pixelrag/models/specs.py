@@ -21,6 +21,16 @@ class EncoderSpec(Spec):
     document_instruction: str = ""
     max_tokens: int = Field(8192, ge=16)
     max_pixels: int = Field(1_310_720, ge=4096)
+    implementation: Literal["auto", "tuned", "stock"] = "auto"
+    fp8: bool = False
+
+    @model_validator(mode="after")
+    def _can_be_tuned(self) -> Self:
+        if self.family != "qwen3_vl" and (self.fp8 or self.implementation == "tuned"):
+            raise ValueError("only qwen3_vl has a tuned implementation, or fp8")
+        if self.fp8 and (self.implementation == "stock" or self.dtype != "bfloat16"):
+            raise ValueError("fp8 needs the tuned implementation and dtype=bfloat16")
+        return self
 
     @property
     def sees_images(self) -> bool:

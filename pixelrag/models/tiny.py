@@ -2,13 +2,17 @@
 
 import tempfile
 import zlib
+from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pixelrag.engine.store import publish
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
+
+Shape = Mapping[str, Any]
 
 SPECIAL_TOKENS = (
     "<|endoftext|>",
@@ -27,6 +31,30 @@ CHAT_TEMPLATE = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 HIDDEN = 64
+TEXT = {
+    "hidden_size": HIDDEN,
+    "intermediate_size": 2 * HIDDEN,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 5e6,
+        "mrope_section": [4, 2, 2],
+        "mrope_interleaved": True,
+    },
+}
+VISION = {
+    "depth": 2,
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_heads": 2,
+    "patch_size": 16,
+    "out_hidden_size": HIDDEN,
+    "num_position_embeddings": 64,
+    "deepstack_visual_indexes": [0],
+}
 
 
 def tiny_tokenizer() -> "Tokenizer":
@@ -41,46 +69,27 @@ def tiny_tokenizer() -> "Tokenizer":
     return tokenizer
 
 
-def tiny_folder(folder: Path) -> Path:
-    """Builds the checkpoint on first use."""
+def random_checkpoint(folder: Path, text: Shape = TEXT, vision: Shape = VISION) -> Path:
+    """Builds the checkpoint on first use. Benchmarks ask for other sizes."""
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as aside:
-            _save_model(Path(aside, "model"))
+            _save_model(Path(aside, "model"), text, vision)
             _save_processor(Path(aside, "model"))
             publish(Path(aside, "model"), folder)
     return folder
 
 
-def _save_model(folder: Path) -> None:
+def _save_model(folder: Path, text: Shape, vision: Shape) -> None:
     import numpy as np
     import torch
     from transformers import Qwen3VLConfig, Qwen3VLForConditionalGeneration
 
     tokenizer = tiny_tokenizer()
     token = tokenizer.token_to_id
-    rope = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [4, 2, 2], "mrope_interleaved": True}
     config = Qwen3VLConfig(
-        text_config={
-            "vocab_size": tokenizer.get_vocab_size(),
-            "hidden_size": HIDDEN,
-            "intermediate_size": 2 * HIDDEN,
-            "num_hidden_layers": 2,
-            "num_attention_heads": 4,
-            "num_key_value_heads": 2,
-            "head_dim": 16,
-            "rope_parameters": rope,
-        },
-        vision_config={
-            "depth": 2,
-            "hidden_size": 32,
-            "intermediate_size": 64,
-            "num_heads": 2,
-            "patch_size": 16,
-            "out_hidden_size": HIDDEN,
-            "num_position_embeddings": 64,
-            "deepstack_visual_indexes": [0],
-        },
+        text_config={"vocab_size": tokenizer.get_vocab_size(), **deepcopy(text)},
+        vision_config=dict(vision),
         image_token_id=token("<|image_pad|>"),
         video_token_id=token("<|video_pad|>"),
         vision_start_token_id=token("<|vision_start|>"),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pixelrag.corpus.chunk import Chunk
 from pixelrag.corpus.corpus import Corpus
+from pixelrag.corpus.published import PublishedTiles, TileFolder
 from pixelrag.corpus.render import Render
 from pixelrag.corpus.sheet import Sheet
 from pixelrag.corpus.specs import CorpusSpec
@@ -13,18 +14,23 @@ from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Stage
 from pixelrag.engine.store import Store
 from pixelrag.evaluation.evaluate import Evaluate
-from pixelrag.models.checkpoint import Checkpoint
+from pixelrag.models.checkpoint import Adapter, Checkpoint, StoredAdapter
 from pixelrag.models.specs import EncoderSpec
 from pixelrag.pipeline.specs import RunSpec, SystemSpec
 from pixelrag.qa.answer import Answer
 from pixelrag.qa.grade import Grade
 from pixelrag.qa.questions import QuestionFile, Questions
 from pixelrag.retrieval.bm25 import Bm25Index
-from pixelrag.retrieval.dense import DenseIndex
+from pixelrag.retrieval.dense import ExhaustiveIndex
 from pixelrag.retrieval.embed import Embed
-from pixelrag.retrieval.index import Index, Search
+from pixelrag.retrieval.faiss_index import FaissIndex
+from pixelrag.retrieval.index import Index
+from pixelrag.retrieval.published_index import IndexFolder, PublishedIndex
+from pixelrag.retrieval.quantiser import Quantiser
 from pixelrag.retrieval.retrieve import Retrieve
+from pixelrag.retrieval.specs import LayoutSpec, Search
 from pixelrag.training.pairs import Pairs
+from pixelrag.training.specs import RecipeSpec
 from pixelrag.training.train import Train
 from pixelrag.types import UserError
 
@@ -37,6 +43,8 @@ class Graph:
         self.store = Store(spec.store)
         self.systems = spec.chosen_systems()
         self._checkpoint = cache(lambda name, revision: Checkpoint(name, revision, self.store.cache))
+        self._adapter = cache(lambda name: StoredAdapter(name, None, self.store.cache))
+        self._tile_folder = cache(lambda path: TileFolder(path, self.store.cache))
 
     @property
     def context(self) -> Context:
@@ -75,7 +83,9 @@ class Graph:
 
     @cached_property
     def questions(self) -> Questions:
-        return Questions(self._question_file(self.spec.questions.path, "questions.path"), self.corpus)
+        published = [system.published.tiles for system in self.systems.values() if system.published.tiles]
+        pages = self._tile_folder(published[0]) if published and self.spec.corpus.path is None else self.corpus
+        return Questions(self._question_file(self.spec.questions.path, "questions.path"), pages)
 
     @cached_property
     def training_questions(self) -> Questions:
@@ -91,11 +101,23 @@ class Graph:
             return Render(corpus, system.tiles, self.spec.render)
         return Chunk(corpus, system.chunks, self.weights(system.encoder))
 
+    def indexed(self, system: SystemSpec) -> UnitStage:
+        if system.units == "tiles" and system.published.tiles:
+            return PublishedTiles(self._tile_folder(system.published.tiles))
+        return self.units(system, self.corpus)
+
+    def stored_adapter(self, system: SystemSpec) -> StoredAdapter | None:
+        return self._adapter(system.adapter) if system.adapter else None
+
+    def adapter(self, system: SystemSpec) -> Adapter | None:
+        return self.stored_adapter(system) or (self.train(system) if system.tuned else None)
+
     def weights(self, encoder: EncoderSpec) -> Checkpoint:
         return self._checkpoint(encoder.name, encoder.revision)
 
     def pairs(self, system: SystemSpec) -> Pairs:
         questions, encoder = self.training_questions, system.encoder
+        assert isinstance(questions.corpus, Corpus)
         units = self.units(system, questions.corpus)
         if self.spec.train.positive == "first":
             return Pairs(questions, units)
@@ -105,27 +127,40 @@ class Graph:
 
     def train(self, system: SystemSpec) -> Train:
         return Train(
-            self.pairs(system), system.encoder, self.weights(system.encoder), self.spec.train.recipe, self.spec.seed
+            self.pairs(system),
+            system.encoder,
+            self.weights(system.encoder),
+            self.spec.train.narrowed(RecipeSpec),
+            self.spec.seed,
         )
 
     def vectors(self, system: SystemSpec) -> Embed:
-        adapter = self.train(system) if system.tuned else None
-        return Embed(
-            self.units(system, self.corpus), system.encoder.for_documents(), self.weights(system.encoder), adapter
-        )
+        encoder = system.encoder
+        return Embed(self.indexed(system), encoder.for_documents(), self.weights(encoder), self.adapter(system))
 
     def index(self, system: SystemSpec) -> Index:
         if system.retriever == "bm25":
-            return Bm25Index(self.units(system, self.corpus), self.spec.bm25)
-        return DenseIndex(self.vectors(system), system.index.factory)
+            return Bm25Index(self.indexed(system), self.spec.bm25)
+        vectors, published = self.vectors(system), system.published
+        if published.index and isinstance(vectors.units, PublishedTiles):
+            source = (vectors.encoder, vectors.checkpoint, vectors.adapter)
+            return PublishedIndex(IndexFolder(published.index), vectors.units, *source, published.min_agreement)
+        if system.index.method == "exhaustive":
+            return ExhaustiveIndex(vectors)
+        layout = system.index.narrowed(LayoutSpec)
+        return FaissIndex(vectors, layout, None if layout.factory == "Flat" else Quantiser(vectors, layout))
+
+    def search(self, system: SystemSpec, depth: int) -> Search:
+        """Settings that play no part are left out, so that sweeping them searches nothing again."""
+        index, search = system.index, Search(depth=depth, where=system.index.where)
+        if system.retriever == "bm25":
+            return search
+        nprobe = index.nprobe if index.factory != "Flat" or system.published.index else 0
+        own = {"instruction": system.encoder.query_instruction, "nprobe": nprobe, "rescore": index.rescore or 0}
+        return search.model_copy(update=own)
 
     def ranking(self, system: SystemSpec) -> Retrieve:
-        search = Search(depth=self.spec.depth)
-        if system.retriever == "dense":
-            search = Search(
-                depth=self.spec.depth, instruction=system.encoder.query_instruction, nprobe=system.index.nprobe
-            )
-        return Retrieve(self.index(system), self.questions, search)
+        return Retrieve(self.index(system), self.questions, self.search(system, self.spec.depth))
 
     def grades(self, system: SystemSpec, ranking: Retrieve | None) -> Grade:
         spec, reader = self.spec, self.spec.reader
@@ -140,7 +175,9 @@ class Graph:
         reads = spec.reader.backend != "none"
         rankings = {name: self.ranking(system) if system.units else None for name, system in systems.items()}
         grades = {name: self.grades(system, rankings[name]) for name, system in systems.items() if reads}
-        training = self.training_questions if any(system.tuned for system in systems.values()) else None
+        training = (
+            self.training_questions if any(system.tuned and not system.adapter for system in systems.values()) else None
+        )
         models = {
             name: system.encoder.name
             for name, system in systems.items()

@@ -6,13 +6,16 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from pixelrag.corpus.crawling.specs import CrawlSpec
-from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, RenderSpec, ShotSpec, TileSpec
+from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, PublishedSpec, RenderSpec, ShotSpec, TileSpec
 from pixelrag.demo.specs import DemoSpec
 from pixelrag.evaluation.scores import Grader
 from pixelrag.models.specs import EncoderSpec, ReaderSpec
 from pixelrag.retrieval.specs import Bm25Spec, IndexSpec
 from pixelrag.training.specs import RecipeSpec
 from pixelrag.types import Spec, UserPath
+
+SHARED_SECTIONS = ("tiles", "chunks", "index", "published")
+"""Those that a system may change for itself, besides its encoder."""
 
 
 class QuestionsSpec(Spec):
@@ -23,10 +26,6 @@ class TrainSpec(RecipeSpec):
     corpus: CorpusSpec = CorpusSpec()
     questions: QuestionsSpec = QuestionsSpec()
     positive: Literal["first", "best"] = "first"
-
-    @property
-    def recipe(self) -> RecipeSpec:
-        return RecipeSpec(**{name: getattr(self, name) for name in RecipeSpec.model_fields})
 
 
 class ModelsSpec(Spec):
@@ -40,11 +39,13 @@ class SystemSpec(Spec):
     units: Literal["tiles", "chunks"] | None = None
     retriever: Literal["dense", "bm25"] = "dense"
     tuned: bool = False
+    adapter: str | None = None
     compression: float = Field(1, ge=1, le=256)
     # The run's sections of these names, with this system's own changes laid over them.
     tiles: TileSpec
     chunks: ChunkSpec
     index: IndexSpec
+    published: PublishedSpec
     encoder: EncoderSpec
 
     @model_validator(mode="after")
@@ -53,6 +54,8 @@ class SystemSpec(Spec):
             raise ValueError("bm25 needs units=chunks, and cannot be tuned")
         if self.units == "tiles" and not self.encoder.sees_images:
             raise ValueError(f"{self.encoder.name} is set up as a text encoder, so it cannot embed tiles")
+        if self.adapter and not self.tuned:
+            raise ValueError("an adapter takes the place of training, so set tuned=true")
         if self.units != "tiles" and self.compression != 1:
             raise ValueError("compression applies to tiles only")
         return self
@@ -74,6 +77,7 @@ class RunSpec(Spec):
     chunks: ChunkSpec = ChunkSpec()
     models: ModelsSpec
     index: IndexSpec = IndexSpec()
+    published: PublishedSpec = PublishedSpec()
     bm25: Bm25Spec = Bm25Spec()
     train: TrainSpec = TrainSpec()
     reader: ReaderSpec = ReaderSpec()
@@ -96,7 +100,7 @@ class RunSpec(Spec):
             if not isinstance(system, dict):
                 return system
             encoder = config["models"]["encoder" if system.get("units") == "tiles" else "text_encoder"]
-            shared = {name: config.get(name, {}) for name in ("tiles", "chunks", "index")} | {"encoder": encoder}
+            shared = {name: config.get(name, {}) for name in SHARED_SECTIONS} | {"encoder": encoder}
             return system | {name: _overlay(section, system.get(name, {})) for name, section in shared.items()}
 
         if not isinstance(config.get("models"), dict) or not isinstance(config.get("system"), dict):
@@ -115,12 +119,17 @@ class RunSpec(Spec):
             raise ValueError(f"k={self.k} is more than the {self.depth} hits that are retrieved; raise depth")
         return self
 
+    def endpoints(self) -> dict[str, ReaderSpec]:
+        """The served models that this config names, by their section."""
+        return {"reader": self.reader} if self.reader.backend == "openai" else {}
+
     def chosen_systems(self) -> dict[str, SystemSpec]:
         """Unless `systems` says otherwise, the standard ones that this config has the means for."""
         names = self.systems or (
             *(["none"] if self.reader.backend != "none" else []),
-            *["text", "bm25", "pixel"],
-            *(["pixel_tuned"] if self.train.questions.path else []),
+            *(["text", "bm25"] if self.corpus.path or not self.published.tiles else []),
+            "pixel",
+            *(["pixel_tuned"] if self.train.questions.path or self.system["pixel_tuned"].adapter else []),
         )
         return {name: self.system[name] for name in names}
 

@@ -74,6 +74,8 @@ class Answer(Stage):
 
         def answer(question: GoldQuestion) -> AnswerRow:
             ids = shown[question.id]
+            if not units.keys() >= set(ids):
+                return AnswerRow(question.id, ids, error="a tile that was retrieved is not in published.tiles")
             evidence = [compress(store.read(units[unit]).content(), self.compression) for unit in ids]
             asked = Content(question.question, self.questions.image(context, question))
             try:

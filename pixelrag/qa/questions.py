@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pixelrag.corpus.corpus import Corpus
+from pixelrag.corpus.corpus import PageSet
 from pixelrag.corpus.ranking import Queries
 from pixelrag.engine.inputs import Input, file_checksums
 from pixelrag.engine.keys import digest
@@ -73,7 +73,7 @@ class Questions(Queries):
     name = "questions"
 
     file: QuestionFile
-    corpus: Corpus
+    corpus: PageSet
 
     def build(self, job: Job) -> Outcome:
         names = {name for question in self.file.questions for name in question.pages}

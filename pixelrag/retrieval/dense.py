@@ -1,87 +1,124 @@
-"""A FAISS index over an embed stage's vectors, by inner product."""
+"""What indexes of vectors have in common, and the exhaustive one."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.files import link
 from pixelrag.engine.stage import Context, Job, Outcome
-from pixelrag.retrieval.embed import IDS, Embed
-from pixelrag.retrieval.index import Index, Matches, Search
+from pixelrag.models.encoders import EncoderSource
+from pixelrag.retrieval.embed import Embed
+from pixelrag.retrieval.filters import allowed_rows
+from pixelrag.retrieval.index import IDS, Index, Matches, Searcher
+from pixelrag.retrieval.specs import Search
 from pixelrag.types import Content, UserError, batched
 
-INDEX = "index.faiss"
-TRAINING_VECTORS = 256 * 1024
-QUERIES_PER_SEARCH = 1024
+if TYPE_CHECKING:
+    from pixelrag.retrieval.vectors import Floats, Rows
+
+VectorSearcher = Callable[["Floats"], "tuple[Floats, Rows]"]
+"""From [queries, dimension] to scores and rows, each [queries, at most depth]. A row of -1 is no hit."""
+
+QUERIES_PER_PASS = 16_384
 ENOUGH_TO_DIFFER = 8  # a few units may be true copies of each other
+SAMPLED_FOR_SAMENESS = 1024
+
+
+class DenseIndex(Index):
+    @property
+    @abstractmethod
+    def source(self) -> EncoderSource: ...
+
+    @abstractmethod
+    def vector_searcher(
+        self, context: Context, search: Search, allowed: "Rows | None"
+    ) -> AbstractContextManager[VectorSearcher]: ...
+
+    @contextmanager
+    def open(self, context: Context, search: Search) -> Iterator[Searcher]:
+        import numpy as np
+
+        encoder = self.source.load(context, search.instruction)
+        with self.open_for_vectors(context, search, self.source.fingerprint(context)) as search_vectors:
+
+            def search_contents(queries: Iterable[Content]) -> list[Matches]:
+                encoded = (encoder.encode(batch, "query") for batch in batched(queries, context.batch_size))
+                passes = batched(encoded, max(QUERIES_PER_PASS // context.batch_size, 1))
+                return [matches for blocks in passes for matches in search_vectors(np.concatenate(blocks))]
+
+            yield search_contents
+
+    @contextmanager
+    def open_for_vectors(
+        self, context: Context, search: Search, fingerprint: str
+    ) -> "Iterator[Callable[[Floats], list[Matches]]]":
+        """For queries that are encoded already, by the `EncoderSource` that has this fingerprint."""
+        import numpy as np
+
+        own = context.manifest(self).details["encoder"]
+        if fingerprint != own["fingerprint"]:
+            raise UserError(f"These queries come from another encoder than the index's, which is {own}.")
+        allowed = allowed_rows(search.where, context.folder(self) / IDS, context.folder(self.indexed))
+        with self.vector_searcher(context, search, allowed) as searcher:
+
+            def search_vectors(queries: "Floats") -> list[Matches]:
+                if not np.isfinite(queries).all():
+                    raise UserError("A query's vector is not finite.")
+                scores, rows = (array.tolist() for array in searcher(queries))
+                return [
+                    [(row, score) for row, score in zip(*found, strict=True) if row >= 0]
+                    for found in zip(rows, scores, strict=True)
+                ]
+
+            yield search_vectors
 
 
 @dataclass(frozen=True, eq=False)
-class DenseIndex(Index):
+class EmbeddedIndex(DenseIndex):
+    """An index of an embed stage's vectors."""
+
     vectors: Embed
-    factory: str
 
     @property
     def indexed(self) -> UnitStage:
         return self.vectors.units
 
-    def check(self, context: Context) -> None:
-        self._empty_index(dimension=2048 * 3)  # divisible by every usual number of sub-quantisers
-
-    def _empty_index(self, dimension: int) -> Any:
-        import faiss
-
-        try:
-            return faiss.index_factory(dimension, self.factory, faiss.METRIC_INNER_PRODUCT)
-        except RuntimeError as error:
-            raise UserError(f"index.factory: FAISS refuses {self.factory!r} ({_cause(error)}). Try Flat.") from error
+    @property
+    def source(self) -> EncoderSource:
+        return self.vectors.source
 
     def build(self, job: Job) -> Outcome:
-        import faiss
         import numpy as np
 
-        context = job.context
-        total = context.manifest(self.vectors).counts["vectors"]
-        first = next(self.vectors.blocks(context))[0]
-        index = self._empty_index(len(first))
-        if not index.is_trained:
-            step = -(-total // TRAINING_VECTORS)
-            try:
-                index.train(np.concatenate([block[::step].copy() for block in self.vectors.blocks(context)]))
-            except RuntimeError as error:
-                raise UserError(
-                    f"index.factory={self.factory} cannot be trained on {total:,} vectors ({_cause(error)}). Try Flat."
-                ) from error
-        varied = total < ENOUGH_TO_DIFFER
-        for block in self.vectors.blocks(context):
-            varied = varied or not np.allclose(block, first, atol=1e-4)
-            index.add(block)
-        if not varied:
+        stored = self.vectors.stored(job.context)
+        sample = stored.take(stored.sample_rows(SAMPLED_FOR_SAMENESS))
+        if len(sample) >= ENOUGH_TO_DIFFER and np.allclose(sample, sample[0], rtol=0, atol=1e-3):
             raise UserError(
-                f"All {total:,} vectors are the same, so any ranking would be noise. Check the pages and the encoder."
+                f"The {len(stored):,} vectors are the same, so any ranking would be noise. Check the pages and encoder."
             )
-        faiss.write_index(index, str(job.output / INDEX))
-        link(context.folder(self.vectors) / IDS, job.output / IDS)
-        return Outcome(Counter(vectors=index.ntotal), details={"dimension": index.d})
-
-    def search(self, context: Context, queries: Iterable[Content], search: Search) -> Iterator[Matches]:
-        import faiss
-        import numpy as np
-
-        index = faiss.read_index(str(context.folder(self) / INDEX))
-        if lists := faiss.try_extract_index_ivf(index):
-            lists.nprobe = search.nprobe
-        encoder = self.vectors.load_encoder(context, search.instruction)
-        encoded = (encoder.encode(batch, "query") for batch in batched(queries, context.batch_size))
-        for blocks in batched(encoded, max(QUERIES_PER_SEARCH // context.batch_size, 1)):
-            scores, rows = index.search(np.concatenate(blocks), min(search.depth, index.ntotal))
-            for row_scores, row_numbers in zip(scores.tolist(), rows.tolist(), strict=True):
-                # FAISS pads a short list with -1.
-                yield [(row, score) for row, score in zip(row_numbers, row_scores, strict=True) if row >= 0]
+        link(stored.folder / IDS, job.output / IDS)
+        details = {"dimension": stored.dimension, "encoder": self.source.describe(job.context)}
+        return Outcome(Counter(vectors=len(stored)), details=details)
 
 
-def _cause(error: RuntimeError) -> str:
-    """FAISS puts a C++ signature and location before the reason."""
-    return str(error).rpartition("failed: ")[2].rpartition(".cpp:")[2].lstrip("0123456789: ").strip()
+@dataclass(frozen=True, eq=False)
+class ExhaustiveIndex(EmbeddedIndex):
+    """Compares each query with every vector, so it stores nothing of its own and has no index error."""
+
+    @contextmanager
+    def vector_searcher(self, context: Context, search: Search, allowed: "Rows | None") -> Iterator[VectorSearcher]:
+        import torch
+
+        from pixelrag.models.loading import all_devices
+        from pixelrag.retrieval.exact import ResidentVectors, rescore, scan
+
+        stored, devices, k = self.vectors.stored(context), all_devices(context.device), search.depth
+        if allowed is None and devices[0].type == "cuda" and ResidentVectors.fits(stored, devices):
+            resident = ResidentVectors((torch.from_numpy(block) for _, block in stored.blocks()), devices)
+            yield lambda queries: rescore(stored, queries, resident.candidates(queries, k), k, devices[0])
+        else:
+            yield lambda queries: scan(stored, queries, k, devices[0], allowed)

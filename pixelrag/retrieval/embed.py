@@ -3,34 +3,37 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pixelrag.corpus.shards import UnitStore
+from pixelrag.corpus.shards import Unit, UnitRow, UnitStore
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.files import link
-from pixelrag.engine.keys import digest
-from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, PartedStage, PartJob, Stage
-from pixelrag.engine.tables import concatenate, write_rows
-from pixelrag.models.checkpoint import Checkpoint
-from pixelrag.models.encoders import check_encoder, load_encoder
+from pixelrag.engine.keys import digest, digest_bytes
+from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, PartedStage, PartJob
+from pixelrag.engine.tables import concatenate, read_rows, write_rows
+from pixelrag.models.checkpoint import Adapter, Checkpoint
+from pixelrag.models.encoders import EncoderSource, check_encoder
 from pixelrag.models.specs import EncoderSpec
-from pixelrag.types import batched
+from pixelrag.retrieval.index import IDS
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+    from collections.abc import Callable
 
-    from pixelrag.models.encoder import Encoder
+    from pixelrag.models.bulk import BulkEncoder
+    from pixelrag.retrieval.vectors import Halves, StoredVectors
 
-IDS = "ids.parquet"
+VECTORS = "vectors.npy"
 
 
 @dataclass(frozen=True)
-class IdRow:
-    unit_id: str
+class VectorRow(UnitRow):
+    """A row of `ids.parquet`."""
+
+    digest: str
+    """Of the unit's bytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,57 +42,90 @@ class Embed(PartedStage):
 
     name = "embed"
     unit = "unit"
+    version = 2
 
     units: UnitStage
     encoder: EncoderSpec
     checkpoint: Checkpoint
-    adapter: Stage | None = None
+    adapter: Adapter | None = None
+
+    @property
+    def source(self) -> EncoderSource:
+        return EncoderSource(self.encoder, self.checkpoint, self.adapter)
 
     def check(self, context: Context) -> None:
         check_encoder(self.encoder, self.checkpoint, context.device)
 
-    def load_encoder(self, context: Context, query_instruction: str = "") -> "Encoder":
-        """The only way to get an encoder for these vectors, so queries cannot come from another one."""
-        spec = self.encoder.model_copy(update={"query_instruction": query_instruction})
-        adapter = context.folder(self.adapter) if self.adapter else None
-        return load_encoder(spec, self.checkpoint, context.device, adapter)
+    def workers(self, context: Context) -> list[Context]:
+        from pixelrag.models.loading import all_devices
+
+        devices = all_devices(context.device)
+        decoders = max(context.workers // len(devices), 1)
+        return [replace(context, device=str(device), workers=decoders) for device in devices]
 
     def part_settings(self, context: Context) -> object:
-        return [self.encoder, self.checkpoint, context.manifest(self.adapter).digest if self.adapter else None]
+        return self.source.fingerprint(context)
 
     def parts(self, context: Context) -> Iterator[Part]:
         files = context.manifest(self.units).files
+        kin = {part.name: part.kin for part in self.units.parts(context)}
         with self.units.store(context) as store:
             for shard, size in store.shard_sizes().items():
-                yield Part(Path(shard).stem, digest(files[shard].sha256), size, shard)
+                name = Path(shard).stem
+                yield Part(name, digest([shard, files[shard].sha256]), size, shard, kin.get(name, ()))
 
     @contextmanager
     def builder(self, context: Context) -> Iterator[PartBuilder]:
         with self.units.store(context) as store:
-            yield partial(self._build_part, self.load_encoder(context), store, context.batch_size)
+            # Loaded only if some unit turns out to be new.
+            yield partial(self.embed_shard, cache(partial(self.bulk_encoder, context)), store)
 
-    def _build_part(self, encoder: "Encoder", store: UnitStore, batch_size: int, job: PartJob) -> Outcome:
+    def bulk_encoder(self, context: Context) -> "BulkEncoder":
+        from pixelrag.models.bulk import BulkEncoder
+        from pixelrag.models.prefetch import decoders_for
+
+        encoder = self.source.load(context)
+        return BulkEncoder(encoder, context.batch_size, decoders_for(encoder.device, context.workers))
+
+    def embed_shard(self, encoder: "Callable[[], BulkEncoder]", store: UnitStore, job: PartJob) -> Outcome:
         import numpy as np
 
-        ids, vectors = [], []
-        for units in batched(store.shard(job.part.payload), batch_size):
-            ids += [IdRow(unit.id) for unit in units]
-            vectors.append(encoder.encode([unit.content() for unit in units], "document").astype(np.float16))
-            job.advance(len(units))
-        np.save(job.output / f"{job.part.name}.npy", np.concatenate(vectors))
-        write_rows(job.output / IDS, IdRow, ids)
-        return Outcome(Counter(vectors=len(ids)))
+        units = {unit.id: unit for unit in store.shard(job.part.payload)}
+        rows = [
+            VectorRow(**vars(row), digest=digest_bytes(units[row.unit_id].data)) for row in store.rows(job.part.payload)
+        ]
+        known = _earlier_vectors(job.earlier, {row.digest for row in rows})
+        new: dict[str, Unit] = {row.digest: units[row.unit_id] for row in rows if row.digest not in known}
+        job.advance(len(rows) - len(new))
+        if new:
+            known |= zip(new, encoder().encode(list(new.values()), job.advance).astype(np.float16), strict=True)
+        vectors = np.stack([known[row.digest] for row in rows])
+        np.save(job.output / VECTORS, vectors)
+        write_rows(job.output / IDS, VectorRow, rows)
+        return Outcome(Counter(vectors=len(rows), encoded=len(new)), details={"dimension": vectors.shape[1]})
 
     def build(self, job: Job) -> Outcome:
-        files = sorted((f"{name}.npy", folder) for name, folder in job.parts.items())
-        for name, folder in files:
-            link(folder / name, job.output / name)
-        concatenate((folder / IDS for _, folder in files), job.output / IDS, IdRow)
-        return Outcome()
+        parts = dict(sorted((f"{part.name}.npy", part) for part in job.parts))
+        for name, part in parts.items():
+            link(part.folder / VECTORS, job.output / name)
+        concatenate((part.folder / IDS for part in parts.values()), job.output / IDS, VectorRow)
+        details: dict[str, Any] = {"rows": {name: part.record.counts["vectors"] for name, part in parts.items()}}
+        return Outcome(details=details | {"encoder": self.source.describe(job.context)})
 
-    def blocks(self, context: Context) -> "Iterator[NDArray[np.float32]]":
-        """[units of one shard, dimension] at a time, in the order of `ids.parquet`."""
-        import numpy as np
+    def stored(self, context: Context) -> "StoredVectors":
+        from pixelrag.retrieval.vectors import StoredVectors
 
-        for name in sorted(name for name in context.manifest(self).files if name.endswith(".npy")):
-            yield np.load(context.folder(self) / name).astype(np.float32)
+        details = context.manifest(self).details
+        return StoredVectors(context.folder(self), details["rows"], details["dimension"])
+
+
+def _earlier_vectors(folders: list[Path], wanted: set[str]) -> "dict[str, Halves]":
+    import numpy as np
+
+    known: dict[str, Halves] = {}
+    for folder in folders:
+        stored = zip(read_rows(folder / IDS, VectorRow), np.load(folder / VECTORS), strict=True)
+        known = {row.digest: vector for row, vector in stored if row.digest in wanted} | known
+        if len(known) == len(wanted):
+            break
+    return known

@@ -1,23 +1,24 @@
 """What every kind of index offers."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import ClassVar
 
+from pixelrag.corpus.shards import UnitRow
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Stage
-from pixelrag.types import Content, Spec
+from pixelrag.engine.tables import take
+from pixelrag.retrieval.specs import Search
+from pixelrag.types import Content
+
+IDS = "ids.parquet"
 
 Matches = list[tuple[int, float]]
 """Row numbers in the index's `ids.parquet` with their scores, best first."""
 
-
-class Search(Spec):
-    """What may vary between searches of one index."""
-
-    depth: int
-    instruction: str = ""
-    nprobe: int = 0
+Searcher = Callable[[Iterable[Content]], list[Matches]]
+"""Gives at most `Search.depth` matches for each query."""
 
 
 class Index(Stage):
@@ -28,5 +29,11 @@ class Index(Stage):
     def indexed(self) -> UnitStage: ...
 
     @abstractmethod
-    def search(self, context: Context, queries: Iterable[Content], search: Search) -> Iterator[Matches]:
-        """At most `search.depth` matches for each query."""
+    def open(self, context: Context, search: Search) -> AbstractContextManager[Searcher]: ...
+
+    def check_search(self, context: Context, search: Search) -> None:
+        """Raises a UserError if such a search could not run."""
+
+    def locate(self, context: Context, rows: Sequence[int]) -> list[UnitRow]:
+        """With these, `indexed.store(context).read` fetches a hit in one read."""
+        return take(context.folder(self) / IDS, UnitRow, rows)

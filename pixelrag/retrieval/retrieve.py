@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from tqdm import tqdm
 
 from pixelrag.corpus.ranking import HITS, Hit, Queries, Ranking
-from pixelrag.corpus.shards import page_of
+from pixelrag.corpus.render import Render
 from pixelrag.corpus.units import UnitStage
-from pixelrag.engine.stage import Job, Outcome
-from pixelrag.engine.tables import take, write_rows
-from pixelrag.retrieval.embed import IDS
-from pixelrag.retrieval.index import Index, Search
+from pixelrag.engine.stage import Context, Job, Outcome
+from pixelrag.engine.tables import write_rows
+from pixelrag.retrieval.filters import check_filter
+from pixelrag.retrieval.index import Index
+from pixelrag.retrieval.specs import Search
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +27,24 @@ class Retrieve(Ranking):
     def units(self) -> UnitStage:
         return self.index.indexed
 
+    def check(self, context: Context) -> None:
+        check_filter(self.search.where, tiles=isinstance(self.units, Render))
+        self.index.check_search(context, self.search)
+
     def build(self, job: Job) -> Outcome:
         context = job.context
         ids = [identifier for identifier, _ in self.questions.queries(context, images=False)]
         # As in the paper, a search over text is not given the question's picture.
         queries = (query for _, query in self.questions.queries(context, images=self.units.noun == "tiles"))
-        with tqdm(queries, total=len(ids), desc=self.name, unit="question", leave=False, mininterval=1) as progress:
-            found = list(self.index.search(context, progress, self.search))
+        with (
+            self.index.open(context, self.search) as search,
+            tqdm(queries, total=len(ids), desc=self.name, unit="question", leave=False, mininterval=1) as progress,
+        ):
+            found = search(progress)
         rows = sorted({row for matches in found for row, _ in matches})
-        names = dict(zip(rows, take(context.folder(self.index) / IDS, "unit_id", rows), strict=True))
+        units = dict(zip(rows, self.index.locate(context, rows), strict=True))
         hits = [
-            Hit(identifier, rank, names[row], page_of(names[row]), score)
+            Hit(identifier, rank, units[row].unit_id, units[row].page_id, score)
             for identifier, matches in zip(ids, found, strict=True)
             for rank, (row, score) in enumerate(matches, 1)
         ]

@@ -31,7 +31,7 @@ Examples = tuple[Sequence[Content], Sequence[Content]]
 class Trainer:
     def __init__(self, encoder: Encoder, recipe: RecipeSpec, seed: int) -> None:
         self.encoder, self.recipe, self.seed = encoder, recipe, seed
-        self.device = next(encoder.parameters()).device
+        self.device = encoder.device
         self.accelerator = Accelerator(device_placement=False, mixed_precision="no")
         self._reseed("start")
         self.adapted = add_lora(encoder, recipe.lora)

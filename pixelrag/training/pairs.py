@@ -9,7 +9,8 @@ from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Job, Outcome, Stage
 from pixelrag.engine.tables import read_rows, select_rows, write_rows
 from pixelrag.qa.questions import GoldQuestion, Questions
-from pixelrag.retrieval.embed import IDS, Embed, IdRow
+from pixelrag.retrieval.embed import Embed
+from pixelrag.retrieval.index import IDS
 from pixelrag.types import Content, UserError, batched
 
 PAIRS = "pairs.parquet"
@@ -63,10 +64,10 @@ class Pairs(Stage):
     ) -> Iterator[UnitRow]:
         assert self.base is not None
         wanted = {row.unit_id for rows in candidates for row in rows}
-        stored = (vector for block in self.base.blocks(context) for vector in block)
-        named = zip(read_rows(context.folder(self.base) / IDS, IdRow), stored, strict=True)
+        stored = (vector for _, block in self.base.stored(context).blocks() for vector in block)
+        named = zip(read_rows(context.folder(self.base) / IDS, UnitRow), stored, strict=True)
         vectors = {row.unit_id: vector.copy() for row, vector in named if row.unit_id in wanted}
-        encoder = self.base.load_encoder(context, self.query_instruction)
+        encoder = self.base.source.load(context, self.query_instruction)
         for batch in batched(zip(questions, candidates, strict=True), context.batch_size):
             asked = [Content(question.question, self.questions.image(context, question)) for question, _ in batch]
             for query, (_, rows) in zip(encoder.encode(asked, "query"), batch, strict=True):

@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from filelock import FileLock
 
 from pixelrag.engine import inputs
 from pixelrag.engine.local import run
+from pixelrag.engine.parts import Shelf
 from pixelrag.engine.planner import plan
 from pixelrag.engine.stage import Context, keyed
 from pixelrag.engine.store import Store
@@ -121,6 +123,20 @@ def test_two_runs_at_once_build_each_part_once(join, context, built):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: run([join(*"abcdef")], context), range(2)))
     assert built() == list("abcdef")
+
+
+def test_a_run_builds_the_free_parts_while_another_holds_one(join, context, built):
+    stage = join(*"abc")
+    shelf = Shelf.of(stage.parent, context)
+    (context.store.work / "parts").mkdir(parents=True)
+    with ThreadPoolExecutor(1) as pool:
+        with FileLock(context.store.work / "parts" / f"shout-{shelf.root.name}-a-a.lock"):
+            running = pool.submit(run, [stage], context)
+            while not all(shelf.is_done(part) for part in stage.parent.parts(context)[1:]):
+                assert not running.done()
+            assert built() == ["b", "c"]
+        running.result()
+    assert built() == ["a"]
 
 
 def test_a_newer_format_is_refused_rather_than_overwritten(join, context):

@@ -21,13 +21,15 @@ class Settings(Spec):
 class Shout(PartedStage):
     name = "shout"
     unit = "word"
-    parallel = True
 
     words: tuple[str, ...]
     settings_: Settings
 
     def part_settings(self, context):
         return self.settings_
+
+    def workers(self, context):
+        return [context] * context.workers
 
     def parts(self, context):
         return [Part(word, word, 1) for word in self.words]
@@ -52,9 +54,9 @@ class Shout(PartedStage):
         return outcome
 
     def build(self, job):
-        for word, folder in job.parts.items():
-            if (folder / word).exists():
-                link(folder / word, job.output / word)
+        for part in job.parts:
+            if (part.folder / part.name).exists():
+                link(part.folder / part.name, job.output / part.name)
         return Outcome()
 
 

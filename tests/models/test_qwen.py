@@ -6,14 +6,15 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoProcessor, Qwen3VLConfig, Qwen3VLForConditionalGeneration, Qwen3VLModel
 
+from benchmarks.full_size import TEXT_2B, VISION_2B
 from pixelrag.cli.config import load_config
-from pixelrag.models.adapters import WEIGHTS, add_lora, save_adapter
-from pixelrag.models.checkpoint import Checkpoint
+from pixelrag.models.adapters import add_lora, save_adapter
+from pixelrag.models.checkpoint import ADAPTER_WEIGHTS, Checkpoint
 from pixelrag.models.encoders import load_encoder
 from pixelrag.models.qwen import QwenEncoder
 from pixelrag.models.specs import LoraSpec
 from pixelrag.types import Content, UserError
-from tests.helpers import noise
+from tests.helpers import needs_gpu, noise
 
 PAPER = load_config([]).models.encoder
 SPEC = PAPER.model_copy(update={"name": "tiny", "dtype": "float32"})
@@ -116,10 +117,11 @@ def test_an_adapter_is_applied_whole_or_refused(encoder, tiny, tmp_path):
     PeftModel.from_pretrained(stock.model, tmp_path)
     np.testing.assert_allclose(stock.encode(ITEMS, "document"), expected, atol=1e-4)
 
-    weights = load_file(tmp_path / WEIGHTS)
+    weights = load_file(tmp_path / ADAPTER_WEIGHTS)
     assert "base_model.model.visual.blocks.0.attn.qkv.lora_A.weight" in weights
     save_file(
-        {name.replace(".visual.", ".model.visual."): weight for name, weight in weights.items()}, tmp_path / WEIGHTS
+        {name.replace(".visual.", ".model.visual."): weight for name, weight in weights.items()},
+        tmp_path / ADAPTER_WEIGHTS,
     )
     with pytest.raises(UserError, match="does not fit"):
         load_encoder(SPEC, tiny, "cpu", tmp_path)
@@ -139,24 +141,10 @@ def test_a_small_update_survives_in_bfloat16(tiny, tmp_path):
 
 @pytest.mark.parametrize(("vision", "trainable"), [(True, 25_427_968), (False, 12_845_056)])
 def test_lora_on_the_full_architecture_has_the_released_size(vision, trainable):
-    text = {
-        "hidden_size": 2048,
-        "intermediate_size": 6144,
-        "num_hidden_layers": 28,
-        "num_attention_heads": 16,
-        "num_key_value_heads": 8,
-    }
-    sight = {
-        "depth": 24,
-        "hidden_size": 1024,
-        "intermediate_size": 4096,
-        "out_hidden_size": 2048,
-        "deepstack_visual_indexes": [5, 11, 17],
-    }
     encoder = QwenEncoder.__new__(QwenEncoder)
     torch.nn.Module.__init__(encoder)
     with torch.device("meta"):
-        encoder.model = Qwen3VLModel(Qwen3VLConfig(text_config=text, vision_config=sight))
+        encoder.model = Qwen3VLModel(Qwen3VLConfig(text_config=TEXT_2B, vision_config=VISION_2B))
         assert sum(weight.numel() for weight in encoder.parameters()) == 2_127_532_032
         add_lora(encoder, LoraSpec(vision=vision))
     assert sum(weight.numel() for weight in encoder.parameters() if weight.requires_grad) == trainable
@@ -192,7 +180,7 @@ def test_the_real_weights_give_the_published_similarities(tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@needs_gpu
 def test_a_gpu_in_bfloat16_agrees_with_the_cpu(encoder, tiny):
     on_gpu = load_encoder(SPEC.model_copy(update={"dtype": "bfloat16"}), tiny, "cuda").encode(ITEMS, "document")
     assert (on_gpu * encoder.encode(ITEMS, "document")).sum(axis=1).min() > 0.99

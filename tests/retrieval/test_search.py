@@ -5,7 +5,7 @@ from pixelrag.cli.config import load_config
 from pixelrag.engine.local import run
 from pixelrag.models.encoder import Encoder
 from pixelrag.pipeline.graph import Graph
-from pixelrag.retrieval.index import Search
+from pixelrag.retrieval.specs import Search
 from pixelrag.types import Content, UserError
 from tests.helpers import html, rows, write_files
 
@@ -34,23 +34,24 @@ def indexed(tmp_path, store):
 
         def search(queries, depth=10, nprobe=128):
             settings = Search(depth=depth, instruction=spec.models.encoder.document_instruction, nprobe=nprobe)
-            return [[ids[row] for row, _ in matches] for matches in index.search(graph.context, queries, settings)]
+            with index.open(graph.context, settings) as searcher:
+                return [[ids[row] for row, _ in matches] for matches in searcher(queries)]
 
         return [unit for unit in units if len(unit.data) > 30], search
 
     return build
 
 
-@pytest.mark.parametrize("settings", [["text"], ["text", "index.factory=IVF4,Flat"], ["bm25"]])
+@pytest.mark.parametrize("settings", [["text"], ["text", "index=paper"], ["text", "index=exhaustive"], ["bm25"]])
 def test_every_unit_finds_itself_first(indexed, settings):
     units, search = indexed(*settings)
     assert [found[0] for found in search([unit.content() for unit in units])] == [unit.id for unit in units]
 
 
 def test_a_short_list_is_not_padded_with_phantom_hits(indexed):
-    units, search = indexed("text", "index.factory=IVF16,Flat")
-    [found] = search([units[0].content()], depth=100, nprobe=1)
-    assert 0 < len(found) == len(set(found)) < 100
+    units, search = indexed("text", "index.factory=IVF2,Flat")
+    [found] = search([units[0].content()], depth=1000, nprobe=1)
+    assert 0 < len(found) == len(set(found)) < len(units)
 
 
 def test_bm25_finds_nothing_for_words_that_it_has_not_seen(indexed):
@@ -64,8 +65,3 @@ def test_a_broken_encoder_is_an_error_and_not_a_score(indexed, monkeypatch, valu
     monkeypatch.setattr(Encoder, "forward", lambda self, batch: forward(self, batch) * 0 + value)
     with pytest.raises(UserError, match=message):
         indexed("text")
-
-
-def test_too_few_vectors_for_the_index_are_explained(indexed):
-    with pytest.raises(UserError, match=r"cannot be trained on \d+ vectors"):
-        indexed("text", "index.factory=IVF4096,Flat")

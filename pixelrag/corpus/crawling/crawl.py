@@ -19,12 +19,12 @@ from pixelrag.corpus.crawling.seeds import Seeds
 from pixelrag.corpus.crawling.segment import Kind, Segment, Visit, new_segment, past_visits, remove_leftovers
 from pixelrag.corpus.crawling.specs import CrawlSpec
 from pixelrag.corpus.crawling.transport import FetchError, Response
+from pixelrag.corpus.pages import HTML_TYPES
 from pixelrag.engine.stage import Outcome, limit_failures
 from pixelrag.types import UserError, batched
 
 log = logging.getLogger(__name__)
 
-PAGE_TYPES = ("text/html", "application/xhtml+xml")
 
 Task = tuple[Kind, str]
 
@@ -96,7 +96,7 @@ class Crawler:
         try:
             chain = self.client.fetch(url)
             # Stored HTML counts as a page, so an error page served in place of an image must not be stored.
-            if (chain[-1].media_type in PAGE_TYPES) != (kind == "page"):
+            if (chain[-1].media_type in HTML_TYPES) != (kind == "page"):
                 raise FetchError("gone", f"it is {chain[-1].media_type or 'of no stated type'}, which is no {kind}")
         except FetchError as error:
             segment.add(Visit(url, kind, error.problem, str(error)), [])

@@ -20,7 +20,7 @@ from warcio.archiveiterator import WARCIterator
 from warcio.exceptions import ArchiveLoadFailed
 from warcio.statusandheaders import StatusAndHeadersParserException
 
-from pixelrag.corpus.pages import HTML, page_id
+from pixelrag.corpus.pages import HTML, HTML_TYPES, page_id
 from pixelrag.engine.files import read_json, write_json, written_aside
 from pixelrag.engine.keys import digest
 
@@ -58,7 +58,7 @@ def url_hash(url: str) -> int:
 def media_type(record: Any) -> str:
     header = record.http_headers.get_header("Content-Type") if record.http_headers else record.content_type
     found = (header or "").partition(";")[0].strip().lower()
-    return HTML if found == "application/xhtml+xml" else found
+    return HTML if found in HTML_TYPES else found
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,61 @@
+"""Qwen3-VL-Embedding-2B's architecture with random weights, and pages to run it on. Neither needs a download."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from pixelrag.models.agreement import invented_tile
+from pixelrag.models.tiny import random_checkpoint
+
+TEXT_2B = {
+    "hidden_size": 2048,
+    "intermediate_size": 6144,
+    "num_hidden_layers": 28,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "vocab_size": 151_936,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 5e6,
+        "mrope_section": [24, 20, 20],
+        "mrope_interleaved": True,
+    },
+}
+VISION_2B = {
+    "depth": 24,
+    "hidden_size": 1024,
+    "intermediate_size": 4096,
+    "num_heads": 16,
+    "patch_size": 16,
+    "out_hidden_size": 2048,
+    "num_position_embeddings": 2304,
+    "deepstack_visual_indexes": [5, 11, 17],
+}
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("scratch", type=Path, help="a folder with 15 GB free, which later runs use again")
+    options.add_argument("--tiny", action="store_true", help="two small layers, to try the script on a CPU")
+    return options
+
+
+def model_overrides(scratch: Path, *, tiny: bool) -> list[str]:
+    if tiny:
+        return ["models=tiny"]
+    folder = random_checkpoint(scratch / "random-2b", TEXT_2B, VISION_2B)
+    # The tokenizer has a token for each byte. With no instruction a tile takes 895 tokens, near the real 886.
+    return [f"models.encoder.name={folder}", "models.encoder.revision=null", "models.encoder.document_instruction=''"]
+
+
+def write_pages(folder: Path, tiles: int, *, uneven: bool) -> Path:
+    """Pictures of text, a tile each. If `uneven`, a quarter are shorter, as the last tiles of Wikipedia's pages are."""
+    generator = np.random.default_rng(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(tiles):
+        height = int(generator.integers(28, 1024)) if uneven and number % 4 == 0 else 1024
+        if not (path := folder / f"{number}.png").exists():
+            invented_tile(height, number).save(path, compress_level=1)
+    return folder

@@ -1,0 +1,3 @@
+# The paper's IVFFlat.
+factory: IVF4096,Flat
+nprobe: 128

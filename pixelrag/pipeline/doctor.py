@@ -1,0 +1,109 @@
+"""Checks of this machine and this config, to run before a long job."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from pixelrag.corpus.rendering.renderer import Renderer
+from pixelrag.models.encoders import EncoderSource
+from pixelrag.models.specs import EncoderSpec, ReaderSpec
+from pixelrag.pipeline.graph import Graph
+from pixelrag.retrieval.faiss_device import visible_gpus
+from pixelrag.types import UserError
+
+Status = Literal["ok", "skipped", "failed"]
+
+LEAST_AGREEMENT = {"float32": 0.9999, "float16": 0.99, "bfloat16": 0.99, "fp8": 0.97}
+LEAST_FREE_GB = 1
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Status
+    detail: str
+
+
+class NotApplicableError(Exception):
+    pass
+
+
+def examine(graph: Graph) -> Iterator[Finding]:
+    """Downloads nothing. A failed check does not stop the others."""
+    checks: dict[str, Callable[[], str]] = {
+        "browser": partial(_browser, graph),
+        "disk": partial(_disk, graph),
+        "gpu": _gpu,
+        "faiss": _faiss,
+        "encoder": partial(_encoder, graph, graph.spec.models.encoder),
+    }
+    checks |= {role: partial(_endpoint, spec) for role, spec in graph.spec.endpoints().items()}
+    for name, check in checks.items():
+        try:
+            yield Finding(name, "ok", check())
+        except NotApplicableError as reason:
+            yield Finding(name, "skipped", str(reason))
+        except UserError as error:
+            yield Finding(name, "failed", str(error))
+
+
+def _browser(graph: Graph) -> str:
+    with closing(Renderer(graph.spec.tiles, graph.spec.render)) as renderer:
+        renderer.check()
+    found = renderer.environment
+    missing = f", none for {' or '.join(found['missing_fonts'])}" if found["missing_fonts"] else ""
+    return f"{found['browser']}, {len(found['fonts'])} font families{missing}"
+
+
+def _disk(graph: Graph) -> str:
+    store = graph.store.root
+    free = shutil.disk_usage(next(folder for folder in (store, *store.parents) if folder.exists())).free / 1e9
+    if free < LEAST_FREE_GB:
+        raise UserError(f"{store} has {free:.1f} GB free. Free some, or set store to another disk.")
+    return f"{free:,.0f} GB free for {store}"
+
+
+def _gpu() -> str:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise NotApplicableError(f"torch {torch.__version__} sees no GPU")
+    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    return ", ".join(f"{card.name} ({card.total_memory / 2**30:.0f} GiB)" for card in cards)
+
+
+def _faiss() -> str:
+    import faiss
+
+    return f"{faiss.__version__}, which sees {visible_gpus()} GPUs"
+
+
+def _endpoint(spec: ReaderSpec) -> str:
+    from pixelrag.models.endpoint import EndpointChat
+
+    EndpointChat(spec).check()
+    return f"{spec.model} at {spec.base_url}"
+
+
+def _encoder(graph: Graph, spec: EncoderSpec) -> str:
+    """The tuned path against the stock one, on the weights that this config names."""
+    if spec.family != "qwen3_vl":
+        raise NotApplicableError(f"{spec.name} has only a stock implementation")
+    checkpoint, adapter = graph.weights(spec), graph.stored_adapter(graph.spec.system["pixel_tuned"])
+    if absent := [item for item in (checkpoint, adapter) if item and item.identity() is None]:
+        raise NotApplicableError(f"{absent[0]} has not been downloaded")
+    from pixelrag.models.agreement import compare_with_stock
+
+    found = compare_with_stock(EncoderSource(spec, checkpoint, adapter), graph.context)
+    precision = "fp8" if spec.fp8 else spec.dtype
+    detail = (
+        f"tuned in {precision} against stock in float32: lowest cosine {found.cosine:.5f} "
+        f"(stock in {spec.dtype}: {found.stock_cosine:.5f}); {found.tiles_per_second:.1f} tiles/s"
+    )
+    # 16-bit arithmetic may cost the stock path as much.
+    if not found.cosine >= min(LEAST_AGREEMENT[precision], 1 - 2 * (1 - found.stock_cosine)):
+        raise UserError(f"{detail}. Set models.encoder.implementation=stock, without fp8.")
+    return detail

@@ -1,0 +1,70 @@
+"""The quantiser stage: an empty FAISS index, trained on a sample of the vectors."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pixelrag.engine.files import link
+from pixelrag.engine.keys import digest
+from pixelrag.engine.stage import Context, Job, Outcome, Stage
+from pixelrag.engine.store import read_record
+from pixelrag.engine.tables import select_rows, take
+from pixelrag.retrieval.embed import Embed, VectorRow
+from pixelrag.retrieval.faiss_device import faiss_on, gpus_for
+from pixelrag.retrieval.index import IDS
+from pixelrag.retrieval.specs import LayoutSpec
+
+log = logging.getLogger(__name__)
+
+TRAINED = "trained.faiss"
+WITNESSES = 200
+"""How many of the units that it was trained for are remembered, to recognise a later version of their corpus."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiser(Stage):
+    name = "quantiser"
+
+    vectors: Embed
+    layout: LayoutSpec
+
+    def check(self, context: Context) -> None:
+        from pixelrag.retrieval.faiss_work import empty_index
+
+        gpus_for(self.layout, context.device)
+        # Without a prefix the dimension is not known yet. This one suits every usual number of sub-quantisers.
+        empty_index(self.layout.factory, self.layout.dimensions or 2048 * 3)
+
+    def build(self, job: Job) -> Outcome:
+        from pixelrag.retrieval.faiss_work import fitted_factory
+
+        context, layout, stored = job.context, self.layout, self.vectors.stored(job.context)
+        fitted = fitted_factory(layout.factory, len(stored))
+        family = digest([self.vectors.source.fingerprint(context), layout.factory, fitted, layout.dimensions])
+        if layout.reuse_quantiser and (earlier := self._earlier(context, family)):
+            folder, details = earlier
+            log.info("reusing the quantiser %s, which was trained on an earlier version of this corpus", folder.name)
+            link(folder / TRAINED, job.output / TRAINED)
+            return Outcome(details=details)
+        with faiss_on(gpus_for(layout, context.device)) as faiss:
+            details = faiss.train(layout.factory, stored, layout.dimensions, job.output / TRAINED)
+            details["bytes_per_vector"] = faiss.bytes_per_vector(job.output / TRAINED)
+        witnesses = take(stored.folder / IDS, VectorRow, stored.sample_rows(WITNESSES).tolist())
+        details |= {"family": family, "trained_as": self.key, "trained_for": len(stored)}
+        return Outcome(details=details | {"witnesses": sorted({row.digest for row in witnesses})})
+
+    def accept(self, outcome: Outcome) -> None:
+        if outcome.details["fallback"]:
+            log.warning("The index is %s.", outcome.details["fallback"])
+
+    def _earlier(self, context: Context, family: str) -> tuple[Path, dict[str, Any]] | None:
+        """One whose corpus was at least half this size, and of whose units at least half are still here."""
+        stored = self.vectors.stored(context)
+        for folder in sorted(context.folder(self).parent.glob("*")):
+            details = record.details if (record := read_record(folder)) else {}
+            if details.get("family") == family and len(stored) <= 2 * details["trained_for"]:
+                present = select_rows(stored.folder / IDS, VectorRow, "digest", details["witnesses"])
+                if 2 * len({row.digest for row in present}) >= len(details["witnesses"]):
+                    return folder, details
+        return None
