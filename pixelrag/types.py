@@ -1,5 +1,6 @@
 """What every layer shares."""
 
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -26,6 +27,10 @@ class UserError(Exception):
     """A problem the user can fix. The message gives the cause and the remedy, and is shown without a traceback."""
 
 
+class PreemptedError(Exception):
+    """A signal asked the work to stop, and it has saved its state."""
+
+
 class Spec(BaseModel):
     """Validated, immutable settings."""
 
@@ -42,6 +47,12 @@ class Content:
 
     text: str = ""
     image: "Image | None" = None
+
+
+def png_bytes(image: "Image") -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "png", compress_level=1)
+    return buffer.getvalue()
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

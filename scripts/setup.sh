@@ -16,7 +16,7 @@ if [ ! -d .venv ]; then
     echo "Installing packages into .venv (about 7 GB on Linux)" >&2
     compile=--compile-bytecode
 fi
-UV_PROJECT_ENVIRONMENT=.venv "$uv" sync --frozen --inexact --quiet $compile
+UV_PROJECT_ENVIRONMENT=.venv "$uv" sync --frozen --all-extras --inexact --quiet $compile
 .venv/bin/python -m compileall -q pixelrag
 
 find_browser() {

@@ -25,7 +25,9 @@ def completion(request, text):
 
 
 class ChatServer(ThreadingHTTPServer):
-    """`script` maps a request to the answer's text, or to a status and a raw body."""
+    """`script` maps a request to the answer's text, or to a status, a raw body and any headers."""
+
+    request_queue_size = 128
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -57,10 +59,12 @@ class Handler(BaseHTTPRequestHandler):
         reply = self.server.script(request) if request["model"] != "other" else (404, '{"error": "no such model"}')
         self.respond(*((200, json.dumps(completion(request, reply))) if isinstance(reply, str) else reply))
 
-    def respond(self, status, body):
+    def respond(self, status, body, headers=()):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body.encode())))
+        for header in headers:
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(body.encode())
 

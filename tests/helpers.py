@@ -34,6 +34,10 @@ def write_jsonl(path, records):
     return path
 
 
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
 def html(body, head=""):
     return f"<!DOCTYPE html><html><head><style>body{{margin:0}}</style>{head}</head><body>{body}</body></html>"
 

@@ -27,5 +27,8 @@ train:
   lr: 2.0e-4
   warmup_steps: 3
   temperature: 0.02
+  negatives: 0  # two would make a step three times as long
+  validation: 0
+  validate_every: 10
   save_every: 5
   lora: {rank: 16, alpha: 32}

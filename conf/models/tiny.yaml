@@ -24,3 +24,11 @@ train:
   warmup_steps: 2
   save_every: 2
   lora: {rank: 4}
+
+train_reader:
+  steps: 4
+  batch_size: 2
+  lr: 1.0e-3
+  warmup_steps: 1
+  save_every: 2
+  lora: {rank: 4}

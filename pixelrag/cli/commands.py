@@ -10,6 +10,7 @@ from pixelrag.demo.files import write_demo
 from pixelrag.engine import local
 from pixelrag.engine.files import read_json
 from pixelrag.engine.planner import plan
+from pixelrag.engine.ranks import own_rank
 from pixelrag.engine.store import Store
 from pixelrag.evaluation.evaluate import REPORT, RESULTS
 from pixelrag.evaluation.table import as_text
@@ -22,6 +23,8 @@ def build(stage: str, spec: RunSpec) -> None:
     graph = _graph(spec)
     targets = graph.targets(stage)
     local.run(targets, graph.context)
+    if own_rank().number > 0:
+        return
     folders = list(dict.fromkeys(graph.context.folder(target) for target in targets))
     if stage == "evaluate":
         results = read_json(folders[0] / RESULTS)

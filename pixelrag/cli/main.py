@@ -17,8 +17,10 @@ COMMANDS = {
     "sheet": "a contact sheet of the rendered corpus",
     "shot": "one URL, file or page of the corpus as image files",
     "chunk": "pages to shards of parsed text",
-    "pairs": "training questions to (question, tile) pairs",
+    "pairs": "training questions with their tiles and hard negatives",
+    "datastore": "a few thousand tiles on which to compare retrievers",
     "train": "fine-tune the encoder with LoRA",
+    "train-reader": "fine-tune the reader on compressed tiles",
     "embed": "tiles or chunks to vectors",
     "index": "build the search indexes",
     "evaluate": "the same as run",
@@ -42,12 +44,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if options.command == "shot" and not options.overrides:
         parser.error("shot takes a URL or a file first, as in: pixelrag shot page.html")
     _set_up_process()
-    from pixelrag.types import UserError
+    from pixelrag.types import PreemptedError, UserError
 
     try:
         _dispatch(options)
     except UserError as error:
         sys.exit(f"error: {error}")
+    except PreemptedError as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(os.EX_TEMPFAIL)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or flushing at exit would fail again
         sys.exit(1)
@@ -82,7 +87,7 @@ def _dispatch(options: argparse.Namespace) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:9} {summary}" for name, summary in COMMANDS.items())
+    listing = "\n".join(f"  {name:13} {summary}" for name, summary in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="pixelrag",
         description=f"Retrieve and read screenshots, and compare that with parsed text.\n\ncommands:\n{listing}",
@@ -94,6 +99,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--config-dir", type=Path, metavar="DIR", help="your own config groups, as DIR/experiment/NAME.yaml"
     )
+    parser.add_argument("--local_rank", help=argparse.SUPPRESS)  # DeepSpeed's launcher adds it
     return parser
 
 
@@ -103,6 +109,6 @@ def _set_up_process() -> None:
         sys.stdout.reconfigure(errors="replace")  # batch jobs may run in an ASCII locale
     log = logging.getLogger("pixelrag")
     log.handlers, log.propagate = [logging.StreamHandler()], False
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     # Unwinding closes the browsers and workers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))

@@ -40,6 +40,10 @@ def unit_number(capture: Any, chunk: Any) -> Any:
     return 100 * capture + chunk
 
 
+def tile_file_name(article: int, index: int, extension: str) -> str:
+    return f"{article}_chunk_{index // 100:04d}_{index % 100:02d}.{extension}"
+
+
 class Place(NamedTuple):
     name: str
     file: str
@@ -120,7 +124,7 @@ class TileFolder(PageSet):
             except tarfile.TarError as error:
                 raise UserError(f"{path} is not a whole, uncompressed tar ({error}). Download it again.") from None
             return
-        for file in sorted(path.rglob("chunk_*")) if path.is_dir() else [path]:
+        for file in sorted(path.rglob("*chunk_*")) if path.is_dir() else [path]:
             name = file.relative_to(self.path).as_posix()
             yield Place(name, name, 0, file.stat().st_size)
 

@@ -1,7 +1,7 @@
 """The render stage: pages to shards of tiles."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +13,7 @@ from pixelrag.corpus.rendering.renderer import Renderer
 from pixelrag.corpus.shards import UnitStore, assemble
 from pixelrag.corpus.specs import RenderSpec, TileSpec
 from pixelrag.corpus.tile_parts import TABLES, EarlierPages, TilePartWriter
+from pixelrag.corpus.tile_text import TileWords
 from pixelrag.corpus.units import CorpusStage
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, PartJob, keyed
@@ -37,6 +38,10 @@ class Render(CorpusStage):
         if self.tiles.keep:
             return super().store(context)
         return RedrawnTiles(context.folder(self), self.corpus, self.tiles, self.render)
+
+    def texts(self, context: Context, ids: Collection[str]) -> dict[str, str]:
+        cache = context.store.cache / "words" / self.key
+        return TileWords(context.folder(self), cache, self.corpus, self.tiles, self.render).texts(ids, context.workers)
 
     @property
     def _drawing_settings(self) -> object:

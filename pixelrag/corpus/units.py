@@ -2,13 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import ClassVar
 
 from pixelrag.corpus.corpus import Corpus, PageSet
-from pixelrag.corpus.shards import UnitStore
+from pixelrag.corpus.shards import TEXT, UnitStore
 from pixelrag.engine.stage import Context, Outcome, Part, PartedStage, limit_failures
 from pixelrag.types import UserError
 
@@ -36,6 +36,13 @@ class UnitStage(PartedStage):
     def store(self, context: Context) -> UnitStore:
         """The way to read this stage's units."""
         return UnitStore(context.folder(self))
+
+    def texts(self, context: Context, ids: Collection[str]) -> dict[str, str]:
+        """The words in each unit. Those whose words cannot be known are left out."""
+        with self.store(context) as store:
+            return {
+                name: store.read(row).content().text for name, row in store.find(ids).items() if row.extension == TEXT
+            }
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,11 +15,14 @@ from pixelrag.engine.keys import digest
 from pixelrag.engine.parts import Shelf
 from pixelrag.engine.planner import parent_digests, plan, stored_state, upstream
 from pixelrag.engine.pool import build_in_pool
-from pixelrag.engine.stage import Context, Job, Outcome, PartedStage, Stage, StoredPart
+from pixelrag.engine.ranks import launch_name, own_rank
+from pixelrag.engine.stage import CollectiveStage, Context, Job, Outcome, PartedStage, Stage, StoredPart
 from pixelrag.engine.store import MANIFEST, Record, publish, seal
+from pixelrag.types import UserError
 
 log = logging.getLogger(__name__)
 
+POLL_SECONDS = 0.5
 RECORDED_PACKAGES = "pixelrag-lab bm25s faiss-cpu faiss-gpu libzim peft pillow torch trafilatura transformers"
 
 
@@ -28,7 +31,9 @@ def run(targets: Sequence[Stage], context: Context) -> None:
     _preflight(targets, context)
     for stage, _ in plan(targets, context):
         # Asked again at each turn: a retry upstream, or another process, may have changed the answer.
-        if stored_state(stage, context) != "cached":
+        if isinstance(stage, CollectiveStage) and own_rank().number > 0:
+            _assist(stage, context)
+        elif stored_state(stage, context) != "cached":
             started, before = time.monotonic(), _written_at(stage, context)
             parts = _build_parts(stage, context) if isinstance(stage, PartedStage) else []
             with _claim(stage, context):
@@ -79,16 +84,38 @@ def _claim(stage: Stage, context: Context) -> Iterator[None]:
         lock.release()
 
 
+def _job(stage: Stage, context: Context, parts: Sequence[StoredPart] = ()) -> Job:
+    work = context.store.work / f"{stage.name}-{stage.key}"
+    return Job(context, work / "aside" / "output", work / f"scratch-{digest(parent_digests(stage, context))}", parts)
+
+
+def _call_for_help() -> str:
+    return f"launch-{digest(launch_name())}"
+
+
+def _assist(stage: CollectiveStage, context: Context) -> None:
+    """Joins rank 0 once it holds the claim. It may never need to: another job may finish the artefact first."""
+    job = _job(stage, context)
+    while stored_state(stage, context) != "cached":
+        if (job.output.parent / _call_for_help()).exists():
+            stage.build(job)
+            with _claim(stage, context):
+                if stored_state(stage, context) != "cached":
+                    raise UserError(f"Rank 0 did not finish {stage.name}. Its log has the cause.")
+        else:
+            time.sleep(POLL_SECONDS)
+
+
 def _build(stage: Stage, context: Context, parts: list[StoredPart]) -> Record:
     parents = parent_digests(stage, context)
-    work = context.store.work / f"{stage.name}-{stage.key}"
-    aside, scratch = work / "aside", work / f"scratch-{digest(parents)}"
+    job = _job(stage, context, parts)
+    output, aside, work = job.output, job.output.parent, job.scratch.parent
     shutil.rmtree(aside, ignore_errors=True)
-    output = aside / "output"
     output.mkdir(parents=True, exist_ok=True)
-    scratch.mkdir(exist_ok=True)
+    job.scratch.mkdir(exist_ok=True)
+    (aside / _call_for_help()).touch()
 
-    outcome = stage.build(Job(context, output, scratch, parts))
+    outcome = stage.build(job)
     for part in parts:
         outcome.counts.update(part.record.counts)
         outcome.failures += part.record.failures

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from pixelrag.engine.inputs import Input
 from pixelrag.engine.keys import digest
 from pixelrag.engine.store import Record, Store
+from pixelrag.engine.tracking import WandbSpec
 from pixelrag.types import UNKEYED, UserError
 
 
@@ -26,6 +27,7 @@ class Context:
     device: str = "auto"
     batch_size: int = 16
     retry_failed: bool = True
+    wandb: WandbSpec = field(default_factory=WandbSpec)
 
     def folder(self, stage: "Stage") -> Path:
         return self.store.folder(stage.name, stage.key)
@@ -69,7 +71,29 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Stage(ABC):
+class Bundle:
+    """Settings, inputs and stages that go together. Every field enters a key, unless it has `compare=False`."""
+
+    def settings(self) -> dict[str, Any]:
+        return {item.name: keyed(getattr(self, item.name)) for item in fields(self) if item.compare}
+
+    def members(self) -> Iterator[object]:
+        for item in fields(self):
+            yield from _flattened(getattr(self, item.name))
+
+
+def _flattened(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping | list | tuple):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _flattened(inner)
+    elif isinstance(value, Bundle) and not isinstance(value, Stage):
+        yield from value.members()
+    else:
+        yield value
+
+
+@dataclass(frozen=True, eq=False)
+class Stage(Bundle, ABC):
     """Subclasses are dataclasses. Every field enters the key, so none can be forgotten."""
 
     name: ClassVar[str]
@@ -80,30 +104,25 @@ class Stage(ABC):
     def key(self) -> str:
         return digest([self.name, self.version, self.settings()])
 
-    def settings(self) -> dict[str, Any]:
-        """All that the key is made of. Also stored in the manifest."""
-        return {item.name: keyed(getattr(self, item.name)) for item in fields(self)}
-
     def parents(self) -> "list[Stage]":
-        return [value for value in self._members() if isinstance(value, Stage)]
+        return [value for value in self.members() if isinstance(value, Stage)]
 
     def inputs(self) -> list[Input]:
-        return [value for value in self._members() if isinstance(value, Input)]
+        return [value for value in self.members() if isinstance(value, Input)]
 
-    def _members(self) -> Iterator[object]:
-        for item in fields(self):
-            value = getattr(self, item.name)
-            yield from value.values() if isinstance(value, Mapping) else [value]
-
-    def check(self, context: Context) -> None:  # noqa: B027
+    def check(self, context: Context) -> None:
         """Raises a UserError if the stage could not run. Called before any stage starts."""
 
-    def accept(self, outcome: Outcome) -> None:  # noqa: B027
+    def accept(self, outcome: Outcome) -> None:
         """Raises a UserError if the result must not be used."""
 
     @abstractmethod
     def build(self, job: Job) -> Outcome:
         """Writes the artefact's files into `job.output`."""
+
+
+class CollectiveStage(Stage):
+    """Under a launcher, every rank calls `build`. What rank 0 writes and returns is the artefact."""
 
 
 @dataclass(frozen=True)
@@ -160,6 +179,8 @@ def keyed(value: Any) -> Any:
     match value:
         case Stage():
             return f"{value.name}/{value.key}"
+        case Bundle():
+            return value.settings()
         case Input():
             return value.identity() or f"pending:{value}"
         case BaseModel():

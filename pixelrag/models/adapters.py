@@ -1,7 +1,9 @@
-"""LoRA adapters in PEFT's format, with keys relative to an encoder's bare model."""
+"""LoRA adapters in PEFT's format, with keys relative to an encoder's bare model or a reader's whole one."""
 
 import json
+import re
 from pathlib import Path
+from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
@@ -10,26 +12,36 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from pixelrag.models.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS
-from pixelrag.models.encoder import Encoder
 from pixelrag.models.specs import LoraSpec
 from pixelrag.types import UserError
 
 
-def add_lora(encoder: Encoder, spec: LoraSpec) -> PeftModel:
-    """Freezes the encoder and adds trainable layers to it, in place."""
-    targets = [encoder.text_lora_targets, encoder.vision_lora_targets if spec.vision else None]
+def add_lora(model: nn.Module, spec: LoraSpec, targets: str) -> PeftModel:
+    """Freezes the model and adds trainable layers to the modules whose names match `targets`, in place."""
     config = LoraConfig(
-        r=spec.rank,
-        lora_alpha=spec.alpha or spec.rank,
-        lora_dropout=spec.dropout,
-        target_modules="|".join(filter(None, targets)),
+        r=spec.rank, lora_alpha=spec.alpha or spec.rank, lora_dropout=spec.dropout, target_modules=targets
     )
-    return get_peft_model(encoder.model, config)
+    adapted = get_peft_model(model, config)
+    for layer in adapted.modules():
+        if isinstance(layer, LoraLayer):
+            layer.cast_input_dtype_enabled = False  # training uses autocast, and a float32 copy would only cost time
+    return adapted
 
 
-def save_adapter(model: PeftModel, folder: Path, base_name: str) -> None:
+def linear_layers(model: Any, *, vision: bool) -> str:
+    """A pattern for every linear layer but the output's."""
+    names = [
+        name
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear) and module is not model.get_output_embeddings()
+    ]
+    chosen = (name for name in names if vision or not re.search("visual|vision", name))
+    return "|".join(sorted({re.sub(r"\d+(?=\\\.)", r"\\d+", re.escape(name)) for name in chosen}))
+
+
+def save_adapter(model: PeftModel, folder: Path, base_name: str, weights: dict[str, Tensor] | None = None) -> None:
     """Like `save_pretrained`, without the path of this machine's copy of the base model, or a look at the hub."""
-    save_file(get_peft_model_state_dict(model, save_embedding_layers=False), folder / ADAPTER_WEIGHTS)
+    save_file(get_peft_model_state_dict(model, weights, save_embedding_layers=False), folder / ADAPTER_WEIGHTS)
     config = model.peft_config["default"].to_dict() | {"base_model_name_or_path": base_name, "inference_mode": True}
     (folder / ADAPTER_CONFIG).write_text(json.dumps(config, indent=1, sort_keys=True))
 

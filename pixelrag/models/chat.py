@@ -1,8 +1,9 @@
 """The interface of chat models, in process or served."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from pixelrag.engine.keys import digest, digest_bytes
 
@@ -14,6 +15,17 @@ if TYPE_CHECKING:
 class Prompt:
     system: str
     user: "list[str | Image]"
+
+    @classmethod
+    def joined(cls, system: str, pieces: "Iterable[str | Image]") -> Self:
+        """Servers differ in what they put between neighbouring texts, so none are left."""
+        user: list[str | Image] = []
+        for piece in pieces:
+            if user and isinstance(piece, str) and isinstance(user[-1], str):
+                user[-1] += piece
+            else:
+                user.append(piece)
+        return cls(system, user)
 
     @property
     def images(self) -> "list[Image]":
@@ -36,6 +48,7 @@ class Reply:
     output_tokens: int | None
     views: list[str] = field(default_factory=list)
     """The resolution at which the model got each image."""
+    seconds: float | None = None
 
 
 class ChatError(Exception):
@@ -45,7 +58,7 @@ class ChatError(Exception):
 class Chat(ABC):
     @abstractmethod
     def reply(self, prompt: Prompt) -> Reply:
-        """Decodes greedily. Raises ChatError on failure."""
+        """Raises ChatError on failure."""
 
 
 def without_thinking(text: str) -> str:

@@ -50,6 +50,9 @@ class Encoder(nn.Module, ABC):
             raise UserError(f"{self.spec.name} gave vectors that are not finite. Try the encoder with dtype=float32.")
         return vectors.cpu().numpy()
 
+    def lora_targets(self, *, vision: bool) -> str:
+        return "|".join(filter(None, [self.text_lora_targets, self.vision_lora_targets if vision else None]))
+
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device

@@ -1,6 +1,5 @@
 """A model behind any OpenAI-compatible chat endpoint."""
 
-import io
 import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -8,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import openai
 
 from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, without_thinking
-from pixelrag.models.specs import ReaderSpec
+from pixelrag.models.specs import ChatSpec
 from pixelrag.templates import data_uri
-from pixelrag.types import UserError
+from pixelrag.types import UserError, png_bytes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -19,8 +18,8 @@ PROBE_SECONDS = 20
 
 
 class EndpointChat(Chat):
-    def __init__(self, spec: ReaderSpec) -> None:
-        self.spec = spec
+    def __init__(self, spec: ChatSpec, setting: str = "reader") -> None:
+        self.spec, self.setting = spec, setting
         self._key = os.environ.get(spec.api_key_env, "").strip()
         self.client = openai.OpenAI(
             base_url=spec.base_url, api_key=self._key or "none", timeout=spec.timeout, max_retries=spec.retries
@@ -36,16 +35,18 @@ class EndpointChat(Chat):
                 answering = getattr(self._request(Prompt("Reply with one word.", ["Ready?"]), 1), "model", None)
                 if answering in served:
                     raise UserError(
-                        f"{spec.base_url} answers with {answering}, not {spec.model}. Set reader.model to it."
+                        f"{spec.base_url} answers with {answering}, not {spec.model}. Set {self.setting}.model to it."
                     )
         except openai.APIConnectionError as error:
             raise UserError(
-                f"Nothing answers at {spec.base_url}. Start the server, or correct reader.base_url."
+                f"Nothing answers at {spec.base_url}. Start the server, or correct {self.setting}.base_url."
             ) from error
         except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
             raise UserError(f"{spec.base_url} refused the request. Put a valid key in ${spec.api_key_env}.") from error
         except (openai.NotFoundError, openai.BadRequestError) as error:
-            listed = f"It lists: {', '.join(served[:10])}." if served else "reader.base_url usually ends in /v1."
+            listed = (
+                f"It lists: {', '.join(served[:10])}." if served else f"{self.setting}.base_url usually ends in /v1."
+            )
             raise UserError(
                 f"The model {spec.model} is not available at {spec.base_url} ({self._describe(error)}). {listed}"
             ) from error
@@ -79,7 +80,7 @@ class EndpointChat(Chat):
         except (AttributeError, IndexError, TypeError, ValueError):
             raise ChatError("the reply is not a chat completion") from None
         if need_text and (not text or cut_off):
-            raise ChatError("the reply holds no answer; if the model thinks first, raise reader.max_tokens")
+            raise ChatError(f"the reply holds no answer; if the model thinks first, raise {self.setting}.max_tokens")
         image_tokens = getattr(getattr(usage, "prompt_tokens_details", None), "image_tokens", None)
         return Reply(
             text,
@@ -91,12 +92,15 @@ class EndpointChat(Chat):
 
     def _request(self, prompt: Prompt, max_tokens: int) -> Any:
         user = [{"type": "text", "text": piece} if isinstance(piece, str) else _image(piece) for piece in prompt.user]
-        messages: Any = [{"role": "system", "content": prompt.system}, {"role": "user", "content": user}]
+        messages: Any = [
+            *([{"role": "system", "content": prompt.system}] if prompt.system else []),
+            {"role": "user", "content": user},
+        ]
         thinking = self.spec.thinking
         return self.client.chat.completions.create(
             model=self.spec.model,
             messages=messages,
-            temperature=0,
+            temperature=self.spec.temperature,
             max_tokens=max_tokens,
             extra_body=None if thinking is None else {"chat_template_kwargs": {"enable_thinking": thinking}},
         )
@@ -108,6 +112,4 @@ class EndpointChat(Chat):
 
 
 def _image(image: "Image") -> dict[str, Any]:
-    buffer = io.BytesIO()
-    image.save(buffer, "png", compress_level=1)
-    return {"type": "image_url", "image_url": {"url": data_uri("image/png", buffer.getvalue())}}
+    return {"type": "image_url", "image_url": {"url": data_uri("image/png", png_bytes(image))}}

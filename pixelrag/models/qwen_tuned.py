@@ -30,6 +30,7 @@ ATTENTION_KERNELS = [
     SDPBackend.MATH,
 ]
 LENGTH_STEP = 32  # cuDNN plans its attention once for each shape
+GRAPHS_ALLOWED = 32  # training adds some: with and without gradients, and with and without dropout
 VISION_ROPE_THETA = 10_000.0
 
 
@@ -83,12 +84,12 @@ class TunedQwenEncoder(QwenEncoder):
                 slots = torch.cat([batch[f"slots/{shape}"] for shape in shapes])
                 seen = [self._see(batch[f"pixels/{shape}"]) for shape in shapes]
                 final, *deep = (torch.cat(level) for level in zip(*seen, strict=True))
-                hidden = hidden.flatten(0, 1).index_copy(0, slots, final).view_as(hidden)
+                hidden = hidden.flatten(0, 1).index_copy(0, slots, final.to(hidden.dtype)).view_as(hidden)
             cos, sin = self._language_rotation(batch["positions"])
             for number, block in enumerate(language.layers):
                 hidden = self._language_block(block, hidden, cos, sin)
                 if number < len(deep):
-                    hidden = hidden.flatten(0, 1).index_add(0, slots, deep[number]).view_as(hidden)
+                    hidden = hidden.flatten(0, 1).index_add(0, slots, deep[number].to(hidden.dtype)).view_as(hidden)
         return language.norm(hidden[torch.arange(len(hidden), device=hidden.device), batch["last"]])
 
     def _see(self, pixels: Tensor) -> list[Tensor]:
@@ -161,6 +162,7 @@ def _rotation(angles: Tensor) -> tuple[Tensor, Tensor]:
 
 def _compiled(function: Block, backend: Any) -> Block:
     """Batch size and length are left open, so tiles of every height share a graph. Only a batch of one gets its own."""
+    torch._dynamo.config.recompile_limit = GRAPHS_ALLOWED
     compiled = torch.compile(function, backend=backend)
 
     def call(block: Any, hidden: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

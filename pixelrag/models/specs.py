@@ -3,7 +3,15 @@
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from pixelrag.types import Share, Spec, Unkeyed
 
@@ -48,15 +56,29 @@ class LoraSpec(Spec):
     vision: bool = True
 
 
-class ReaderSpec(Spec):
-    backend: Literal["local", "openai", "none"] = "local"
+class Price(Spec):
+    """US dollars for a million tokens."""
+
+    model: str
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+    def of(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
+        if input_tokens is None or output_tokens is None:
+            return None
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+class ChatSpec(Spec):
+    """A served model if it has a `base_url`, and otherwise one in this process."""
+
     model: Unkeyed[str] = ""
     revision: Unkeyed[str | None] = None
     max_tokens: PositiveInt = 200
+    temperature: float = Field(0, ge=0, le=2)
     thinking: bool | None = None
-    question_first: bool = True
-    sample: PositiveInt | None = None
     max_failed: Unkeyed[Share] = 0.1
+    max_usd: Unkeyed[NonNegativeFloat | None] = None
 
     dtype: Dtype = "float32"
     longest_edge: PositiveInt | None = None
@@ -82,9 +104,7 @@ class ReaderSpec(Spec):
         return value
 
     @model_validator(mode="after")
-    def _names_its_model(self) -> Self:
-        if self.backend == "openai" and not (self.base_url and self.model):
-            raise ValueError("an endpoint needs reader.base_url and reader.model")
-        if self.backend == "local" and self.base_url:
-            raise ValueError("reader.base_url is for endpoints; add reader=openai")
+    def _endpoint_has_a_model(self) -> Self:
+        if self.base_url and not self.model:
+            raise ValueError("an endpoint needs `model` as well as `base_url`")
         return self

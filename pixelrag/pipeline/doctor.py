@@ -9,7 +9,7 @@ from typing import Literal
 
 from pixelrag.corpus.rendering.renderer import Renderer
 from pixelrag.models.encoders import EncoderSource
-from pixelrag.models.specs import EncoderSpec, ReaderSpec
+from pixelrag.models.specs import ChatSpec, EncoderSpec
 from pixelrag.pipeline.graph import Graph
 from pixelrag.retrieval.faiss_device import visible_gpus
 from pixelrag.types import UserError
@@ -40,7 +40,7 @@ def examine(graph: Graph) -> Iterator[Finding]:
         "faiss": _faiss,
         "encoder": partial(_encoder, graph, graph.spec.models.encoder),
     }
-    checks |= {role: partial(_endpoint, spec) for role, spec in graph.spec.endpoints().items()}
+    checks |= {role: partial(_endpoint, spec, role) for role, spec in graph.spec.endpoints().items()}
     for name, check in checks.items():
         try:
             yield Finding(name, "ok", check())
@@ -59,7 +59,7 @@ def _browser(graph: Graph) -> str:
 
 
 def _disk(graph: Graph) -> str:
-    store = graph.store.root
+    store = graph.spec.store
     free = shutil.disk_usage(next(folder for folder in (store, *store.parents) if folder.exists())).free / 1e9
     if free < LEAST_FREE_GB:
         raise UserError(f"{store} has {free:.1f} GB free. Free some, or set store to another disk.")
@@ -81,10 +81,10 @@ def _faiss() -> str:
     return f"{faiss.__version__}, which sees {visible_gpus()} GPUs"
 
 
-def _endpoint(spec: ReaderSpec) -> str:
+def _endpoint(spec: ChatSpec, role: str) -> str:
     from pixelrag.models.endpoint import EndpointChat
 
-    EndpointChat(spec).check()
+    EndpointChat(spec, role).check()
     return f"{spec.model} at {spec.base_url}"
 
 
@@ -92,7 +92,7 @@ def _encoder(graph: Graph, spec: EncoderSpec) -> str:
     """The tuned path against the stock one, on the weights that this config names."""
     if spec.family != "qwen3_vl":
         raise NotApplicableError(f"{spec.name} has only a stock implementation")
-    checkpoint, adapter = graph.weights(spec), graph.stored_adapter(graph.spec.system["pixel_tuned"])
+    checkpoint, adapter = graph.inputs.weights(spec), graph.inputs.adapter(graph.spec.system["pixel_tuned"].adapter)
     if absent := [item for item in (checkpoint, adapter) if item and item.identity() is None]:
         raise NotApplicableError(f"{absent[0]} has not been downloaded")
     from pixelrag.models.agreement import compare_with_stock

@@ -3,29 +3,50 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from pixelrag.corpus.crawling.specs import CrawlSpec
 from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, PublishedSpec, RenderSpec, ShotSpec, TileSpec
 from pixelrag.demo.specs import DemoSpec
+from pixelrag.engine.tracking import WandbSpec
 from pixelrag.evaluation.scores import Grader
-from pixelrag.models.specs import EncoderSpec, ReaderSpec
+from pixelrag.models.specs import ChatSpec, EncoderSpec, Price
+from pixelrag.qa.specs import ReaderSpec
 from pixelrag.retrieval.specs import Bm25Spec, IndexSpec
-from pixelrag.training.specs import RecipeSpec
+from pixelrag.synthesis.specs import DatastoreSpec, PairsSpec
+from pixelrag.training.specs import ReaderRecipeSpec, RecipeSpec
 from pixelrag.types import Spec, UserPath
 
-SHARED_SECTIONS = ("tiles", "chunks", "index", "published")
+SHARED_SECTIONS = ("tiles", "chunks", "index", "published", "train", "pairs")
 """Those that a system may change for itself, besides its encoder."""
+
+MODEL_SETTINGS = ("model", "revision", "thinking", "dtype", "longest_edge", "base_url", "api_key_env", "retries")
 
 
 class QuestionsSpec(Spec):
     path: UserPath | None = None
 
 
-class TrainSpec(RecipeSpec):
+class SourceSpec(Spec):
+    """Where training questions come from: published rows, a question file, or else a model that writes them."""
+
     corpus: CorpusSpec = CorpusSpec()
     questions: QuestionsSpec = QuestionsSpec()
+    rows: UserPath | None = None
+    weight: PositiveFloat = 1
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.rows and self.questions.path:
+            raise ValueError("give rows or questions.path, not both; `mix` can hold the other")
+        return self
+
+
+class TrainSpec(RecipeSpec, SourceSpec):
+    mix: dict[str, SourceSpec] = Field(default_factory=dict)
+    text_rows: UserPath | None = None
     positive: Literal["first", "best"] = "first"
+    validation: float = Field(0.05, ge=0, lt=1)
 
 
 class ModelsSpec(Spec):
@@ -40,12 +61,15 @@ class SystemSpec(Spec):
     retriever: Literal["dense", "bm25"] = "dense"
     tuned: bool = False
     adapter: str | None = None
+    tuned_reader: bool = False
     compression: float = Field(1, ge=1, le=256)
     # The run's sections of these names, with this system's own changes laid over them.
     tiles: TileSpec
     chunks: ChunkSpec
     index: IndexSpec
     published: PublishedSpec
+    train: TrainSpec
+    pairs: PairsSpec
     encoder: EncoderSpec
 
     @model_validator(mode="after")
@@ -80,7 +104,12 @@ class RunSpec(Spec):
     published: PublishedSpec = PublishedSpec()
     bm25: Bm25Spec = Bm25Spec()
     train: TrainSpec = TrainSpec()
+    pairs: PairsSpec = PairsSpec()
+    datastore: DatastoreSpec = DatastoreSpec()
     reader: ReaderSpec = ReaderSpec()
+    train_reader: ReaderRecipeSpec = ReaderRecipeSpec()
+    prompts: UserPath | None = None
+    prices: tuple[Price, ...] = ()
     system: dict[str, SystemSpec]
     crawl: CrawlSpec = CrawlSpec()
     shot: ShotSpec = ShotSpec()
@@ -91,6 +120,7 @@ class RunSpec(Spec):
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     batch_size: PositiveInt = 16
     retry_failed: bool = True
+    wandb: WandbSpec = WandbSpec()
     format: Literal["text", "json"] = "text"
 
     @model_validator(mode="before")
@@ -119,9 +149,15 @@ class RunSpec(Spec):
             raise ValueError(f"k={self.k} is more than the {self.depth} hits that are retrieved; raise depth")
         return self
 
-    def endpoints(self) -> dict[str, ReaderSpec]:
+    def resolved(self, section: ChatSpec) -> ChatSpec:
+        """A section that names no model takes the reader's."""
+        inherited = {} if section.model else {name: getattr(self.reader, name) for name in MODEL_SETTINGS}
+        return section.narrowed(ChatSpec).model_copy(update=inherited)
+
+    def endpoints(self) -> dict[str, ChatSpec]:
         """The served models that this config names, by their section."""
-        return {"reader": self.reader} if self.reader.backend == "openai" else {}
+        sections = {"reader": self.reader, "pairs.writer": self.pairs.writer, "pairs.checker": self.pairs.checker}
+        return {name: section for name, section in sections.items() if section.base_url}
 
     def chosen_systems(self) -> dict[str, SystemSpec]:
         """Unless `systems` says otherwise, the standard ones that this config has the means for."""
@@ -129,10 +165,16 @@ class RunSpec(Spec):
             *(["none"] if self.reader.backend != "none" else []),
             *(["text", "bm25"] if self.corpus.path or not self.published.tiles else []),
             "pixel",
-            *(["pixel_tuned"] if self.train.questions.path or self.system["pixel_tuned"].adapter else []),
+            *(
+                ["pixel_tuned"]
+                if self.train.questions.path or self.train.rows or self.system["pixel_tuned"].adapter
+                else []
+            ),
         )
         return {name: self.system[name] for name in names}
 
 
 def _overlay(section: Any, changes: Any) -> Any:
-    return section | changes if isinstance(section, dict) and isinstance(changes, dict) else changes
+    if not (isinstance(section, dict) and isinstance(changes, dict)):
+        return changes
+    return section | {name: _overlay(section.get(name), change) for name, change in changes.items()}

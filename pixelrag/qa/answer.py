@@ -1,27 +1,17 @@
 """The answer stage: the reader's reply to each question, given one system's top k."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-from tqdm import tqdm
 
 from pixelrag.corpus.ranking import Ranking
 from pixelrag.corpus.shards import UnitStore
-from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Job, Outcome, Stage, limit_failures
 from pixelrag.engine.tables import read_rows, write_rows
 from pixelrag.models.chat import ChatError
-from pixelrag.models.checkpoint import Checkpoint
-from pixelrag.models.specs import ReaderSpec
+from pixelrag.models.chat_model import ChatModel, Session
 from pixelrag.qa.prompts import compress, reading_prompt
-from pixelrag.qa.questions import GoldQuestion, Questions
-from pixelrag.qa.reader import Reader
+from pixelrag.qa.questions import GoldQuestion, Questions, sample
+from pixelrag.qa.specs import PromptSpec
 from pixelrag.types import Content
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 ANSWERS = "answers.parquet"
 
@@ -37,6 +27,7 @@ class AnswerRow:
     image_tokens: int | None = None
     output_tokens: int | None = None
     views: list[str] = field(default_factory=list)
+    seconds: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +38,13 @@ class Answer(Stage):
     ranking: Ranking | None
     k: int
     compression: float
-    reader: ReaderSpec
-    model: Checkpoint | str
+    reader: ChatModel
+    prompt: PromptSpec
+    sample_size: int | None
     sample_seed: int
 
     def check(self, context: Context) -> None:
-        Reader(self.reader, self.model, context).check()
+        self.reader.check(images=self.ranking is not None and self.ranking.units.noun == "tiles")
 
     def build(self, job: Job) -> Outcome:
         with self.ranking.units.store(job.context) if self.ranking else UnitStore(job.output) as store:
@@ -66,11 +58,11 @@ class Answer(Stage):
         return outcome
 
     def _answer_all(self, context: Context, store: UnitStore) -> list[AnswerRow]:
-        questions = sample(self.questions.load(context), self.reader.sample, self.sample_seed)
+        questions = sample(self.questions.load(context), self.sample_size, self.sample_seed)
         hits = self.ranking.top(context, self.k) if self.ranking else {}
         shown = {question.id: [hit.unit_id for hit in hits.get(question.id, [])] for question in questions}
         units = store.find({unit for ids in shown.values() for unit in ids})
-        reader = Reader(self.reader, self.model, context)
+        reader = Session(self.reader, context)
 
         def answer(question: GoldQuestion) -> AnswerRow:
             ids = shown[question.id]
@@ -79,35 +71,17 @@ class Answer(Stage):
             evidence = [compress(store.read(units[unit]).content(), self.compression) for unit in ids]
             asked = Content(question.question, self.questions.image(context, question))
             try:
-                reply = reader.reply(reading_prompt(asked, evidence, question_first=self.reader.question_first))
+                reply = reader.reply(reading_prompt(asked, evidence, self.prompt))
             except ChatError as error:
                 return AnswerRow(question.id, ids, error=str(error))
             return AnswerRow(question.id, ids, **vars(reply))
 
-        replies = _map(answer, questions, reader.concurrency)
-        return list(tqdm(replies, total=len(questions), desc=self.name, unit="question", leave=False, mininterval=1))
+        return reader.map(answer, questions, self.name)
 
     def accept(self, outcome: Outcome) -> None:
         limit_failures(
-            outcome, outcome.counts["questions"], self.reader.max_failed, "reader calls", "reader.max_failed"
+            outcome, outcome.counts["questions"], self.reader.spec.max_failed, "reader calls", "reader.max_failed"
         )
 
     def load(self, context: Context) -> list[AnswerRow]:
         return list(read_rows(context.folder(self) / ANSWERS, AnswerRow))
-
-
-def sample(questions: Sequence[GoldQuestion], size: int | None, seed: int) -> list[GoldQuestion]:
-    """Chosen by a hash of the id: the same for every system, and a larger sample contains a smaller one."""
-    chosen = set(sorted((question.id for question in questions), key=lambda name: digest([seed, name]))[:size])
-    return [question for question in questions if question.id in chosen]
-
-
-def _map(function: Callable[[T], U], items: Sequence[T], threads: int) -> Iterator[U]:
-    if threads == 1:
-        yield from map(function, items)
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield from pool.map(function, items)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)

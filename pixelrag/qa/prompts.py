@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pixelrag.models.chat import Prompt
+from pixelrag.qa.specs import PromptSpec
 from pixelrag.types import Content
 
 if TYPE_CHECKING:
@@ -11,17 +12,17 @@ if TYPE_CHECKING:
 
 WITH_EVIDENCE = "Answer the question from the material provided. Be direct."
 WITHOUT_EVIDENCE = "Answer the question. Be direct."
-REQUEST = "Give only the answer, in as few words as possible."
 
 
-def reading_prompt(question: Content, evidence: Sequence[Content], *, question_first: bool) -> Prompt:
+def reading_prompt(question: Content, evidence: Sequence[Content], spec: PromptSpec) -> Prompt:
     """Text evidence precedes the question. Tiles follow it if `question_first`, which is the paper's order."""
     passages = [f"{item.text}\n\n" for item in evidence if item.text]
     tiles = [item.image for item in evidence if item.image is not None]
     images = tiles if question.image is None else [question.image, *tiles]
     asked = f"Question: {question.text}\n"
-    pieces: list[str | Image] = [*passages, asked, *images] if question_first else [*images, *passages, asked]
-    return Prompt(WITH_EVIDENCE if evidence else WITHOUT_EVIDENCE, _join_texts([*pieces, REQUEST]))
+    pieces: list[str | Image] = [*passages, asked, *images] if spec.question_first else [*images, *passages, asked]
+    standard = WITH_EVIDENCE if evidence else WITHOUT_EVIDENCE
+    return Prompt.joined(standard if spec.system is None else spec.system, filter(None, [*pieces, spec.request]))
 
 
 def compress(content: Content, factor: float) -> Content:
@@ -32,14 +33,3 @@ def compress(content: Content, factor: float) -> Content:
 
     width, height = (max(int(side / factor**0.5), 1) for side in content.image.size)
     return Content(content.text, content.image.resize((width, height), Resampling.LANCZOS))
-
-
-def _join_texts(pieces: "list[str | Image]") -> "list[str | Image]":
-    """Servers differ in what they put between neighbouring texts, so none are left."""
-    joined: list[str | Image] = []
-    for piece in pieces:
-        if joined and isinstance(piece, str) and isinstance(joined[-1], str):
-            joined[-1] += piece
-        else:
-            joined.append(piece)
-    return joined

@@ -122,11 +122,23 @@ def _json_records(path: Path) -> Iterator[Record]:
             value, position = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise ValueError(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
+        if isinstance(value, dict) and isinstance(value.get("questions"), list):
+            value = _with_gold_pages(value["questions"], value.get("golden_mapping") or {})
         if isinstance(value, list):
             yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
         else:
             yield f"line {line}", value
         line += text.count("\n", start, position)
+
+
+def _with_gold_pages(items: list[Any], gold: Mapping[str, Any]) -> list[Any]:
+    """The authors' mini-datastore calls a question a `problem`, and lists gold pages apart."""
+    return [
+        {"question": item.get("problem"), "page": gold.get(str(item.get("id")))} | item
+        if isinstance(item, dict)
+        else item
+        for item in items
+    ]
 
 
 def _csv_records(path: Path) -> Iterator[Record]:

@@ -1,7 +1,7 @@
 """The questions stage: a question file with its gold pages found in a corpus."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -122,3 +122,9 @@ def _open_image(path: Path) -> "Image":
 
     with Image.open(path) as image:
         return ImageOps.exif_transpose(image).convert("RGB")
+
+
+def sample(questions: Sequence[GoldQuestion], size: int | None, seed: int) -> list[GoldQuestion]:
+    """Chosen by a hash of the id: the same for every system, and a larger sample contains a smaller one."""
+    chosen = set(sorted((question.id for question in questions), key=lambda name: digest([seed, name]))[:size])
+    return [question for question in questions if question.id in chosen]

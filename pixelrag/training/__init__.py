@@ -1,1 +1,1 @@
-"""Contrastive fine-tuning of an encoder."""
+"""LoRA fine-tuning of an encoder or a reader, on one or many devices."""

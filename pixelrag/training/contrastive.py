@@ -1,29 +1,125 @@
-"""The contrastive loss, and its gradient for batches too large to hold in memory."""
+"""The retriever's objective: InfoNCE over a batch's positives and hard negatives, from all ranks."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils.checkpoint import checkpoint
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
 
-from pixelrag.models.encoder import Batch
+from pixelrag.corpus.pairs import Pair
+from pixelrag.corpus.shards import Unit
+from pixelrag.models.encoder import Batch, Encoder
+from pixelrag.training.objective import Objective
+from pixelrag.training.specs import RecipeSpec
+from pixelrag.training.team import Team
+from pixelrag.types import Content, batched
+
+LARGEST_SCALE = 100
+TEXT_QUERIES_PER_TILE = 16
+"""They are short, so this many take the place of one tile in a chunk."""
 
 
-def info_nce(queries: Tensor, documents: Tensor, temperature: float) -> Tensor:
-    """Queries [n, dimension] against documents [n or more, dimension], all unit vectors. Query i wants document i."""
-    logits = queries @ documents.T / temperature
-    return torch.nn.functional.cross_entropy(logits, torch.arange(len(queries), device=logits.device))
+def info_nce(queries: Tensor, documents: Tensor, scale: Tensor | float, allowed: Tensor) -> Tensor:
+    """Unit vectors [n, dimension] against [m, dimension]. Query i wants document i, among those `allowed` [n, m]."""
+    logits = (queries @ documents.T * scale).masked_fill(~allowed, -torch.inf)
+    return cross_entropy(logits, torch.arange(len(queries), device=logits.device))
 
 
-def encode_in_chunks(encode: Callable[[Batch], Tensor], chunks: Sequence[Batch], device: torch.device) -> Tensor:
-    """[items of all chunks, dimension], whose backward pass holds one chunk's activations at a time.
+def lay_out(pairs: Sequence[Pair], recipe: RecipeSpec) -> tuple[list[str], Tensor]:
+    """The batch's documents, positives first, and which of them each query is scored against."""
+    documents = [(pair.unit_id, -1) for pair in pairs]
+    for owner, pair in enumerate(pairs):
+        # The released code fills a missing negative with the positive. Masking leaves it out.
+        fillers = [] if recipe.mask_duplicates else [pair.unit_id] * recipe.negatives
+        documents += [(name, owner) for name in [*pair.negatives, *fillers][: recipe.negatives]]
 
-    This is gradient caching: each chunk runs again, with its dropout replayed, once its vectors' gradient is known.
-    """
-    if len(chunks) == 1:
-        return encode(chunks[0])
-    # The tensor tells `checkpoint` which device's random state to replay.
-    marker = torch.empty(0, device=device)
-    return torch.cat(
-        [checkpoint(lambda _, batch: encode(batch), marker, chunk, use_reentrant=False) for chunk in chunks]
-    )
+    def allows(row: int, column: int) -> bool:
+        name, owner = documents[column]
+        if column == row:
+            return True
+        if recipe.mask_duplicates and name in answering[pairs[row].question, pairs[row].image_id]:
+            return False
+        return recipe.share_negatives or owner in (-1, row)
+
+    answering: dict[tuple[str, str | None], set[str]] = {}
+    for pair in pairs:
+        answering.setdefault((pair.question, pair.image_id), set()).add(pair.unit_id)
+    allowed = [[allows(row, column) for column in range(len(documents))] for row in range(len(pairs))]
+    return [name for name, _ in documents], torch.tensor(allowed)
+
+
+class Scale(nn.Module):
+    """One over the temperature. A learned one is stored as its distance from the start, so that 16 bits hold it."""
+
+    def __init__(self, recipe: RecipeSpec) -> None:
+        super().__init__()
+        self.start = 1 / recipe.temperature
+        self.shift = nn.Parameter(torch.zeros(1)) if recipe.learn_temperature else None
+
+    def forward(self) -> Tensor | float:
+        return self.start if self.shift is None else (self.start * self.shift.float().exp()).clamp(1, LARGEST_SCALE)
+
+
+class Contrastive(Objective):
+    def __init__(
+        self,
+        encoder: Encoder,
+        recipe: RecipeSpec,
+        team: Team,
+        batches: Callable[[int], list[Pair]],
+        held_out: Sequence[Pair],
+        fetch: Callable[[str], Unit],
+    ) -> None:
+        super().__init__(team, getattr(torch, encoder.spec.dtype))
+        self.encoder, self.scale = encoder, Scale(recipe).to(team.device)
+        self.recipe, self.batches, self.held_out, self.fetch = recipe, batches, held_out, fetch
+
+    def prepare(self, step: int) -> dict[str, Any]:
+        pairs = self.batches(step)
+        documents, allowed = lay_out(pairs, self.recipe)
+        chunks, order = self._document_chunks(documents)
+        return {"queries": self._query_chunks(pairs), "documents": list(chunks), "order": order, "allowed": allowed}
+
+    def _query_chunks(self, pairs: Sequence[Pair]) -> list[Batch]:
+        size = self.recipe.chunk_size * (1 if any(pair.image_id for pair in pairs) else TEXT_QUERIES_PER_TILE)
+        queries = (
+            Content(pair.question, self.fetch(pair.image_id).content().image if pair.image_id else None)
+            for pair in self.team.share(pairs)
+        )
+        return [self.encoder.prepare(chunk, "query") for chunk in batched(queries, size)]
+
+    def _document_chunks(self, names: Sequence[str]) -> tuple[Iterator[Batch], Tensor]:
+        """Sorted by size, so that a chunk holds like shapes. The tensor puts the vectors back in order."""
+        units = [self.fetch(name) for name in names]
+        sizes = [math.prod(unit.image_size() or [len(unit.data)]) for unit in units]
+        order = sorted(range(len(units)), key=lambda position: -sizes[position])
+        contents = (units[position].content() for position in self.team.share(order))
+        chunks = (self.encoder.prepare(chunk, "document") for chunk in batched(contents, self.recipe.chunk_size))
+        return chunks, torch.tensor(order).argsort()
+
+    def forward(self, prepared: dict[str, Any]) -> Tensor:
+        allowed, order = prepared["allowed"].to(self.team.device), prepared["order"]
+        queries = self.team.gather(self.in_chunks(self.encoder, prepared["queries"]), len(allowed))
+        documents = self.team.gather(self.in_chunks(self.encoder, prepared["documents"]), len(order))[order]
+        widths, scale = sorted({queries.shape[1], *self.recipe.matryoshka}), self.scale()
+        losses = [
+            info_nce(normalize(queries[:, :width]), normalize(documents[:, :width]), scale, allowed) for width in widths
+        ]
+        return torch.stack(losses).mean()
+
+    def validate(self) -> dict[str, float]:
+        """Each held-out question searches the positives and negatives of them all."""
+        pairs = self.held_out
+        if not pairs:
+            return {}
+        names = sorted({name for pair in pairs for name in (pair.unit_id, *pair.negatives)})
+        chunks, order = self._document_chunks(names)
+        own = torch.cat([self.in_chunks(self.encoder, [chunk]) for chunk in chunks])
+        documents = self.team.gather(own, len(names))[order]
+        scores = self.team.gather(self.in_chunks(self.encoder, self._query_chunks(pairs)), len(pairs)) @ documents.T
+        wanted = torch.tensor([names.index(pair.unit_id) for pair in pairs], device=scores.device)
+        ranks = (scores >= scores.gather(1, wanted[:, None])).sum(dim=1).double()  # a tie counts against it
+        recalls = {f"recall@{k}": (ranks <= k).double().mean().item() for k in (1, 3)}
+        return {"score": (1 / ranks).mean().item(), **recalls}

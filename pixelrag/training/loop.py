@@ -3,104 +3,139 @@
 import json
 import logging
 import math
-from collections.abc import Callable, Sequence
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 from tqdm import tqdm
 
-from pixelrag.engine.files import written_aside
 from pixelrag.engine.keys import digest
-from pixelrag.models.adapters import add_lora, save_adapter
-from pixelrag.models.encoder import Encoder
-from pixelrag.models.specs import Role
-from pixelrag.training.contrastive import encode_in_chunks, info_nce
-from pixelrag.training.specs import RecipeSpec
-from pixelrag.types import Content, UserError, batched
+from pixelrag.engine.tracking import Log
+from pixelrag.models.prefetch import prefetched
+from pixelrag.training.checkpoints import Checkpoints
+from pixelrag.training.objective import Objective
+from pixelrag.training.specs import LoopSpec
+from pixelrag.training.strategies import Replicated, Zero
+from pixelrag.types import PreemptedError, UserError
 
 log = logging.getLogger(__name__)
 
 METRICS = "metrics.jsonl"
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+DECODERS = 2  # each holds whole steps, of half a gigabyte in the paper's recipe
 
-Examples = tuple[Sequence[Content], Sequence[Content]]
-"""Queries, and the document that each should find."""
+
+def reseed(seed: int, *moment: object) -> None:
+    """Randomness then depends on the moment alone, and not on whether the run was resumed."""
+    torch.manual_seed(int(digest([seed, moment])[:15], 16))
 
 
 class Trainer:
-    def __init__(self, encoder: Encoder, recipe: RecipeSpec, seed: int) -> None:
-        self.encoder, self.recipe, self.seed = encoder, recipe, seed
-        self.device = encoder.device
-        self.accelerator = Accelerator(device_placement=False, mixed_precision="no")
-        self._reseed("start")
-        self.adapted = add_lora(encoder, recipe.lora)
-        self.weights = {name: weight for name, weight in encoder.named_parameters() if weight.requires_grad}
-        optimizer = torch.optim.AdamW(self.weights.values(), lr=recipe.lr, weight_decay=recipe.weight_decay)
-        self.optimizer = self.accelerator.prepare(optimizer)
-        self.history: list[dict[str, Any]] = []
+    def __init__(self, objective: Objective, spec: LoopSpec, seed: int, scratch: Path, track: Log) -> None:
+        self.objective, self.spec, self.seed, self.track = objective, spec, seed, track
+        self.team, self.scratch = objective.team, scratch
+        self.strategy = (
+            Zero(objective, spec) if spec.strategy != "ddp" and self.team.size > 1 else Replicated(objective, spec)
+        )
+        self.checkpoints = Checkpoints(scratch / "checkpoints", self.strategy)
+        self.progress, self.best = self.checkpoints.restore()
 
-    def fit(self, examples: Callable[[int], Examples], state: Path) -> None:
-        """Trains on `examples(step)`, carrying on from `state` if it exists."""
-        if state.exists():
-            self._restore(state)
-            log.info("resumed from step %d", len(self.history))
-        self.encoder.train()
-        done, steps = len(self.history), self.recipe.steps
-        with tqdm(total=steps, initial=done, desc="train", unit="step", leave=False, mininterval=1) as bar:
-            for step in range(done, steps):
-                self.history.append(self._step(step, *examples(step)))
-                if (step + 1) % self.recipe.save_every == 0:
-                    self._save(state)
-                bar.set_postfix(loss=self.history[-1]["loss"], refresh=False)
-                bar.update()
-        self.encoder.eval()
+    def fit(self) -> dict[str, torch.Tensor]:
+        """The trained weights that validated best, or without validation the last."""
+        progress, spec = self.progress, self.spec
+        if progress.step:
+            log.info("resumed from step %d", progress.step)
+        self.write_metrics(self.scratch)
+        steps = range(progress.step, spec.steps)
+        batches = prefetched(self.objective.prepare, steps, DECODERS if self.team.device.type == "cuda" else 0)
+        bar = tqdm(
+            steps,
+            "train",
+            spec.steps,
+            False,
+            initial=steps.start,
+            unit="step",
+            mininterval=1,
+            disable=self.team.rank > 0,
+        )
+        with _stop_requests() as stop, bar:
+            for step, prepared in zip(bar, batches, strict=True):
+                entry = self._step(step, prepared)
+                progress.step = step + 1
+                if progress.step % spec.validate_every == 0 or progress.step == spec.steps:
+                    entry |= self._validate()
+                self._record(entry)
+                bar.set_postfix(loss=entry["loss"], refresh=False)
+                stopping = self.team.any(stop.is_set())
+                if stopping or progress.step % spec.save_every == 0:
+                    self.checkpoints.save(progress, self.best)
+                if stopping:
+                    raise PreemptedError(f"Saved at step {progress.step}. The same command carries on from there.")
+        return self.best or self.strategy.weights()
 
-    def export(self, folder: Path) -> None:
-        save_adapter(self.adapted, folder, Path(name).name if Path(name := self.encoder.spec.name).is_dir() else name)
-        (folder / METRICS).write_text("".join(json.dumps(entry) + "\n" for entry in self.history))
-
-    def _step(self, step: int, queries: Sequence[Content], documents: Sequence[Content]) -> dict[str, Any]:
-        self._reseed(step)
-        rate = learning_rate(step, self.recipe)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
-        loss = info_nce(self._encode(queries, "query"), self._encode(documents, "document"), self.recipe.temperature)
-        self.accelerator.backward(loss)
-        norm = self.accelerator.clip_grad_norm_(self.weights.values(), self.recipe.max_grad_norm)
-        if not (loss.isfinite() and norm.isfinite()):
+    def _step(self, step: int, prepared: Any) -> dict[str, Any]:
+        reseed(self.seed, step, self.team.rank)
+        self.objective.train()
+        rate = learning_rate(step, self.spec)
+        try:
+            loss, norm = self.strategy.step(prepared, rate)
+        except torch.OutOfMemoryError:
             raise UserError(
-                f"The loss or gradient is not finite at step {step + 1}. Lower train.lr, or raise train.temperature."
+                f"{self.team.device} ran out of memory at step {step + 1}. Lower chunk_size, or show fewer tiles."
+            ) from None
+        if not (math.isfinite(loss) and math.isfinite(norm) and norm >= 0):
+            broken = "gradient" if math.isfinite(loss) else "loss"
+            raise UserError(
+                f"The {broken} is not finite at step {step + 1} (loss {loss:g}, norm {norm:g}, rate {rate:g}). "
+                "Lower lr, raise the temperature, or use bfloat16 in place of float16."
             )
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        return {"step": step + 1, "loss": loss.item(), "lr": rate, "grad_norm": norm.item()}
+        return {"step": step + 1, "loss": loss, "lr": rate, "grad_norm": norm}
 
-    def _encode(self, items: Sequence[Content], role: Role) -> torch.Tensor:
-        chunks = [self.encoder.prepare(chunk, role) for chunk in batched(items, self.recipe.chunk_size)]
-        return encode_in_chunks(self.encoder, chunks, self.device)
-
-    def _reseed(self, moment: int | str) -> None:
-        """Dropout then depends on the step alone, and not on whether the run was resumed."""
-        torch.manual_seed(int(digest([self.seed, moment])[:15], 16))
-
-    def _save(self, path: Path) -> None:
-        weights = {name: weight.detach() for name, weight in self.weights.items()}
-        with written_aside(path) as aside, aside.open("wb") as file:
-            torch.save({"weights": weights, "optimizer": self.optimizer.state_dict(), "history": self.history}, file)
-
-    def _restore(self, path: Path) -> None:
-        state = torch.load(path, map_location="cpu", weights_only=True)
+    def _validate(self) -> dict[str, float]:
+        self.objective.eval()
         with torch.no_grad():
-            for name, weight in self.weights.items():
-                weight.copy_(state["weights"][name])
-        self.optimizer.load_state_dict(state["optimizer"])
-        self.history = state["history"]
+            measured = self.objective.validate()
+        progress = self.progress
+        if measured and (progress.best_score is None or measured["score"] >= progress.best_score):
+            progress.best_step, progress.best_score, self.best = (
+                progress.step,
+                measured["score"],
+                self.strategy.weights(),
+            )
+        return {f"validation/{name}": value for name, value in measured.items()}
+
+    def _record(self, entry: Mapping[str, Any]) -> None:
+        self.progress.metrics.append(dict(entry))
+        self.track(entry)
+        if self.team.rank == 0:
+            with (self.scratch / METRICS).open("a") as file:
+                print(json.dumps(entry), file=file)
+
+    def write_metrics(self, folder: Path) -> None:
+        if self.team.rank == 0:
+            (folder / METRICS).write_text("".join(json.dumps(entry) + "\n" for entry in self.progress.metrics))
 
 
-def learning_rate(step: int, recipe: RecipeSpec) -> float:
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """While this lasts, a scheduler's warning is noted for the end of the step."""
+    requested = threading.Event()
+    signals = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: requested.set()) for number in signals}
+    try:
+        yield requested
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def learning_rate(step: int, spec: LoopSpec) -> float:
     """Linear warm-up, then cosine decay. Steps count from 0, and none has a rate of zero."""
-    if step < recipe.warmup_steps:
-        return recipe.lr * (step + 1) / recipe.warmup_steps
-    progress = (step - recipe.warmup_steps) / (recipe.steps - recipe.warmup_steps)
-    return recipe.lr * (1 + math.cos(math.pi * progress)) / 2
+    if step < spec.warmup_steps:
+        return spec.lr * (step + 1) / spec.warmup_steps
+    progress = (step - spec.warmup_steps) / (spec.steps - spec.warmup_steps)
+    return spec.lr * (1 + math.cos(math.pi * progress)) / 2

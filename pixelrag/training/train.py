@@ -1,57 +1,92 @@
-"""The train stage: pairs to a LoRA adapter."""
+"""The stages that train: the retriever's adapter, and the reader's."""
 
-import logging
-import os
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from pixelrag.engine.stage import Context, Job, Outcome, Stage
-from pixelrag.models.checkpoint import Checkpoint
+from pixelrag.corpus.pairs import TRAIN, Pair, PairSet
+from pixelrag.engine.stage import Context, Job, Outcome
 from pixelrag.models.encoders import check_encoder, load_encoder
-from pixelrag.models.specs import EncoderSpec
+from pixelrag.models.specs import ChatSpec, EncoderSpec
+from pixelrag.qa.specs import PromptSpec
 from pixelrag.training.batches import Batches
-from pixelrag.training.pairs import Pairs
-from pixelrag.training.specs import RecipeSpec
-from pixelrag.types import Content, UserError
+from pixelrag.training.specs import ReaderRecipeSpec, RecipeSpec
+from pixelrag.training.tuning import Tuning, fetcher
+from pixelrag.types import UserError
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from peft import PeftModel
+
+    from pixelrag.training.objective import Objective
+    from pixelrag.training.team import Team
 
 
 @dataclass(frozen=True, eq=False)
-class Train(Stage):
+class Train(Tuning):
     name = "train"
+    version = 2
 
-    pairs: Pairs
-    encoder: EncoderSpec
-    checkpoint: Checkpoint
     recipe: RecipeSpec
-    seed: int
+    encoder: EncoderSpec
+    text_pairs: PairSet | None = None
+    """For the first `recipe.text_steps`."""
 
     def check(self, context: Context) -> None:
+        super().check(context)
         check_encoder(self.encoder, self.checkpoint, context.device)
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            raise UserError("Training runs in one process. Start it without a distributed launcher.")
+        if self.recipe.strategy != "ddp" and self.encoder.dtype == "float16":
+            raise UserError("DeepSpeed needs the encoder in bfloat16 or float32.")
+
+    def objective(
+        self, context: Context, team: "Team", batches: Batches, held_out: Sequence[Pair]
+    ) -> "tuple[Objective, PeftModel]":
+        from pixelrag.models.adapters import add_lora
+        from pixelrag.training.contrastive import Contrastive
+
+        recipe, spec = self.recipe, self.encoder
+        if recipe.strategy == "zero3":
+            # It gathers weights module by module, so all ranks must call the same modules in the same order.
+            spec = spec.model_copy(update={"implementation": "stock"})
+            if any(pair.image_id for pair in (*self.pairs.split(context, TRAIN), *held_out)):
+                raise UserError("train.strategy=zero3 cannot train on questions that have pictures. Use zero2.")
+        encoder = load_encoder(spec, self.checkpoint, context.device)
+        adapted = add_lora(encoder.model, recipe.lora, encoder.lora_targets(vision=recipe.lora.vision))
+        encoder.accelerate()
+        sets = [self.pairs, *([self.text_pairs] if self.text_pairs else [])]
+        texts = Batches(sets[-1].split(context, TRAIN), recipe.batch_size, self.seed, self.weights)
+
+        def batch(step: int) -> list[Pair]:
+            return texts[step] if step < recipe.text_steps else batches[step - recipe.text_steps]
+
+        return Contrastive(encoder, recipe, team, batch, held_out, fetcher(context, *sets)), adapted
 
     def build(self, job: Job) -> Outcome:
-        from pixelrag.training.loop import Examples, Trainer
+        outcome, pairs = super().build(job), self.pairs.split(job.context, TRAIN)
+        used = [min(len(pair.negatives), self.recipe.negatives) for pair in pairs]
+        outcome.counts["pairs_short_of_negatives"] = sum(count < self.recipe.negatives for count in used)
+        outcome.details["negatives_per_pair"] = sum(used) / len(used)
+        return outcome
 
-        context, source = job.context, self.pairs.questions
-        pairs = self.pairs.load(context)
-        batches = Batches(pairs, self.recipe.batch_size, self.seed)
-        if batches.size < self.recipe.batch_size:
-            log.warning("Batches hold %d pairs, since the questions are about that many pages.", batches.size)
-        store = self.pairs.units.store(context)
-        units = store.find({pair.unit_id for pair in pairs})
-        questions = {question.id: question for question in source.load(context)}
 
-        def examples(step: int) -> Examples:
-            batch = batches[step]
-            queries = [Content(pair.question, source.image(context, questions[pair.question_id])) for pair in batch]
-            return queries, [store.read(units[pair.unit_id]).content() for pair in batch]
+@dataclass(frozen=True, eq=False)
+class TrainReader(Tuning):
+    name = "train_reader"
 
-        trainer = Trainer(load_encoder(self.encoder, self.checkpoint, context.device), self.recipe, self.seed)
-        with store:
-            trainer.fit(examples, job.scratch / "state.pt")
-        trainer.export(job.output)
-        parameters = sum(weight.numel() for weight in trainer.weights.values())
-        return Outcome(Counter(steps=self.recipe.steps, pairs_per_step=batches.size, trained_parameters=parameters))
+    recipe: ReaderRecipeSpec
+    reader: ChatSpec
+    prompt: PromptSpec
+    compression: float
+
+    def objective(
+        self, context: Context, team: "Team", batches: Batches, held_out: Sequence[Pair]
+    ) -> "tuple[Objective, PeftModel]":
+        from pixelrag.models.adapters import add_lora, linear_layers
+        from pixelrag.models.local_chat import LocalChat
+        from pixelrag.training.reading import Reading, Showing
+
+        if not all(pair.answers for pair in (*self.pairs.split(context, TRAIN), *held_out)):
+            raise UserError("The reader learns from answers, and some rows have none. Use `*_hn_with_answer.jsonl`.")
+        chat, lora = LocalChat(self.reader, self.checkpoint.folder(), context.device), self.recipe.lora
+        adapted = add_lora(chat.model, lora, linear_layers(chat.model, vision=lora.vision))
+        show = Showing(self.prompt, self.compression, self.recipe.tiles, fetcher(context, self.pairs))
+        return Reading(chat, team, batches.__getitem__, held_out, show), adapted

@@ -19,9 +19,9 @@ from pixelrag.models.checkpoint import Checkpoint
 from pixelrag.models.encoders import load_encoder
 from pixelrag.models.endpoint import EndpointChat
 from pixelrag.models.local_chat import LocalChat
-from pixelrag.models.specs import ReaderSpec
+from pixelrag.models.specs import ChatSpec
 from pixelrag.types import Content
-from tests.helpers import read_json
+from tests.helpers import image_file, read_json, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -67,7 +67,9 @@ def test_the_reader_reads_a_tile_and_counts_its_tokens(tmp_path):
     assert reply.input_tokens > reply.image_tokens
 
 
-def test_a_really_served_model_answers(tmp_path):
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("served")
     folder = shutil.copytree(obtained(SMALL.reader.model, tmp_path).folder(), tmp_path / "model")
     processor = folder / "preprocessor_config.json"
     processor.write_text(json.dumps(read_json(processor) | {"do_image_splitting": False}))
@@ -93,14 +95,23 @@ def test_a_really_served_model_answers(tmp_path):
                     break
             assert server.poll() is None and time.monotonic() < deadline
             time.sleep(0.5)
-        url = f"http://127.0.0.1:{port}/v1"
-        chat = EndpointChat(
-            ReaderSpec(backend="openai", base_url=url, model=str(folder), max_tokens=12, split_tokens=True)
-        )
-        chat.check()
-        reply = chat.reply(Prompt("Be brief.", [sign("427"), "What number is shown?"]))
+        yield f"http://127.0.0.1:{port}/v1", str(folder)
     finally:
         server.kill()
         server.wait()
+
+
+def test_a_really_served_model_answers(served):
+    chat = EndpointChat(ChatSpec(base_url=served[0], model=served[1], max_tokens=12, split_tokens=True))
+    chat.check()
+    reply = chat.reply(Prompt("Be brief.", [sign("427"), "What number is shown?"]))
     assert "427" in reply.text
     assert 64 <= reply.image_tokens <= 68  # the picture, and the few tokens that frame it
+
+
+def test_a_really_served_writer_that_is_cut_off_gives_failures_and_no_pairs(served, refusal, store, tmp_path):
+    site = write_files(tmp_path / "site", {f"{word}.png": image_file(sign(word)) for word in ("427", "Paris")})
+    writer = [f"pairs.writer.base_url={served[0]}", f"pairs.writer.model={served[1]}", "pairs.writer.max_tokens=6"]
+    said = refusal("pairs", "models=tiny", f"corpus.path={site}", "pairs.sample.min_page_height=0", *writer)
+    assert "2 of 2 questions failed" in said and "is not JSON" in said
+    assert not (store / "write").exists()

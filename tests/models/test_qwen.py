@@ -104,7 +104,7 @@ def test_an_adapter_is_applied_whole_or_refused(encoder, tiny, tmp_path):
     from peft import PeftModel
 
     tuned = load_encoder(SPEC, tiny, "cpu")
-    adapted = add_lora(tuned, LoraSpec(rank=4))
+    adapted = add_lora(tuned.model, LoraSpec(rank=4), tuned.lora_targets(vision=True))
     torch.manual_seed(0)
     for name, weight in tuned.named_parameters():
         if "lora_B" in name:
@@ -130,10 +130,12 @@ def test_an_adapter_is_applied_whole_or_refused(encoder, tiny, tmp_path):
 def test_a_small_update_survives_in_bfloat16(tiny, tmp_path):
     spec = SPEC.model_copy(update={"dtype": "bfloat16"})
     tuned = load_encoder(spec, tiny, "cpu")
-    adapted = add_lora(tuned, LoraSpec(rank=4))
+    adapted = add_lora(tuned.model, LoraSpec(rank=4), tuned.lora_targets(vision=True))
     for name, weight in tuned.named_parameters():
         if "lora_B" in name:
             torch.nn.init.constant_(weight, 1e-3)
+    for layer in tuned.modules():
+        layer.cast_input_dtype_enabled = True
     save_adapter(adapted, tmp_path, "tiny")
     expected = tuned.eval().encode(ITEMS[:2], "document")
     np.testing.assert_array_equal(load_encoder(spec, tiny, "cpu", tmp_path).encode(ITEMS[:2], "document"), expected)
@@ -146,7 +148,7 @@ def test_lora_on_the_full_architecture_has_the_released_size(vision, trainable):
     with torch.device("meta"):
         encoder.model = Qwen3VLModel(Qwen3VLConfig(text_config=TEXT_2B, vision_config=VISION_2B))
         assert sum(weight.numel() for weight in encoder.parameters()) == 2_127_532_032
-        add_lora(encoder, LoraSpec(vision=vision))
+        add_lora(encoder.model, load_config(["recipe=released"]).train.lora, encoder.lora_targets(vision=vision))
     assert sum(weight.numel() for weight in encoder.parameters() if weight.requires_grad) == trainable
 
 

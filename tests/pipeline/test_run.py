@@ -92,7 +92,17 @@ def test_moving_the_inputs_rebuilds_nothing(warm, planned, encyclopedia, tmp_pat
 
 
 def test_an_absent_input_is_planned_as_pending(planned, tmp_path):
-    assert planned(f"corpus.path={tmp_path / 'not-yet.zim'}") == {"questions", "render", "pairs", "train"}
+    assert planned(f"corpus.path={tmp_path / 'not-yet.zim'}") == {
+        "questions",
+        "render",
+        "label",
+        "embed",
+        "index",
+        "mine",
+        "negatives",
+        "pairs",
+        "train",
+    }
     assert "evaluate" in planned("reader.model=someone/not-downloaded", state="pending")
 
 
@@ -152,7 +162,7 @@ def test_killed_in_every_stage_and_rerun_equals_an_unbroken_run(finished, study,
         ".work/retrieve-*/aside",
         ".parts/render/*/*/*/manifest.json",
         ".work/pairs-*/aside",
-        ".work/train-*/scratch-*/state.pt",
+        ".work/train-*/scratch-*/checkpoints/step-*",
         ".cache/replies/*/*/*.json",
         ".work/grade-*/aside",
         ".work/evaluate-*/aside",

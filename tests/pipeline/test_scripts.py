@@ -20,6 +20,7 @@ def test_each_script_builds_its_stage(study, store):
         "data_prep/wikipedia.py": "render",
         "data_prep/pairs.py": "pairs",
         "train/retriever.py": "train",
+        "train/reader.py": "train_reader",
         "eval/score.py": "evaluate",
     }
     for script, stage in scripts.items():

@@ -16,6 +16,7 @@ from pixelrag.engine.local import run
 from pixelrag.engine.stage import Outcome, Stage
 from pixelrag.engine.tables import take, write_rows
 from pixelrag.pipeline.graph import Graph
+from pixelrag.pipeline.indexing import search_of
 from pixelrag.retrieval import exact, faiss_device, faiss_index
 from pixelrag.retrieval.embed import Embed, VectorRow
 from pixelrag.retrieval.faiss_work import Faiss
@@ -72,7 +73,7 @@ class Built:
         graph = Graph(load_config(["models=tiny", f"store={store}", *overrides]))
         graph.vectors = lambda system: Seeded(shards)
         system = graph.spec.system["pixel"]
-        self.index, self.context, self.settings = graph.index(system), graph.context, graph.search(system, 10)
+        self.index, self.context, self.settings = graph.index(system), graph.context, search_of(system, 10)
         self.index.check_search(self.context, self.settings)
         run([self.index], self.context)
         self.folder, self.details = self.context.folder(self.index), self.context.manifest(self.index).details

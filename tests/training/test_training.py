@@ -1,4 +1,7 @@
 import math
+import os
+import signal
+from collections import Counter
 
 import pytest
 import torch
@@ -6,116 +9,251 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pixelrag.cli.config import load_config
+from pixelrag.corpus.pairs import Pair
+from pixelrag.corpus.shards import Unit
 from pixelrag.models.adapters import add_lora
 from pixelrag.models.encoders import load_encoder
+from pixelrag.models.local_chat import LocalChat
 from pixelrag.models.specs import LoraSpec
+from pixelrag.qa.specs import PromptSpec
+from pixelrag.training import checkpoints
 from pixelrag.training.batches import Batches
-from pixelrag.training.contrastive import encode_in_chunks, info_nce
+from pixelrag.training.contrastive import Contrastive, info_nce, lay_out
 from pixelrag.training.loop import Trainer
-from pixelrag.training.pairs import Pair
+from pixelrag.training.reading import Reading, Showing
 from pixelrag.training.specs import RecipeSpec
-from pixelrag.types import Content, UserError, batched
-from tests.helpers import checksums, html, noise, rows, units_of, write_files, write_jsonl
+from pixelrag.training.team import Team
+from pixelrag.types import UserError
+from tests.helpers import checksums, image_file, needs_gpu, noise, read_json, read_jsonl, rows
 
-SPEC = load_config(["models=tiny"]).models.encoder
-QUERIES = [Content(word * 6) for word in ("red ", "blue ", "GOLD ", "12345 ", "what? ", "zzz ")]
-TILES = [Content(image=noise(4, 4, seed).resize((128, 32 * (2 + seed % 3)))) for seed in range(6)]
+CONFIG = load_config(["models=tiny"])
+WORDS = [a + b for a in ("red", "BLUE", "123", "?!") for b in (" ", "z", "_", "Q")]
+UNITS = {str(n): Unit(str(n), "png", image_file(noise(4, 4, n).resize((128, 32 * (2 + n % 3))))) for n in range(16)}
+PAIRS = [Pair(str(n), word * 5, [word], str(n), str(n), [str((n + 7) % 16)][: n % 2]) for n, word in enumerate(WORDS)]
+
+
+def pair(positive, *negatives, question=None):
+    return Pair(positive, question or positive, [], positive, positive, list(negatives))
+
+
+@pytest.fixture
+def objective(tiny):
+    def build(pairs=PAIRS[:6], implementation="stock", device="cpu", spread=0.1, **settings):
+        recipe = RecipeSpec(**{"lora": LoraSpec(rank=8, dropout=0)} | settings)
+        spec = CONFIG.models.encoder.model_copy(update={"implementation": implementation})
+        encoder = load_encoder(spec, tiny, "cpu")
+        torch.manual_seed(1)
+        add_lora(encoder.model, recipe.lora, encoder.lora_targets(vision=True))
+        for name, weight in encoder.named_parameters():
+            if "lora_B" in name:
+                torch.nn.init.normal_(weight, std=spread)
+        return Contrastive(
+            encoder.to(device), recipe, Team(torch.device(device)), lambda _: pairs, pairs, UNITS.get
+        ).train()
+
+    return build
+
+
+def gradient(objective):
+    torch.manual_seed(0)
+    weights = [weight for weight in objective.parameters() if weight.requires_grad]
+    return torch.cat([part.flatten().cpu() for part in torch.autograd.grad(objective(objective.prepare(0)), weights)])
+
+
+def assert_close(found, expected, tolerance=1e-4):
+    assert (found - expected).norm() < tolerance * expected.norm()
 
 
 def test_the_loss_worked_out_by_hand():
-    queries, documents = torch.eye(2), torch.tensor([[1.0, 0.0], [0.6, 0.8]])
-    expected = (math.log(1 + math.exp(1.2 - 2)) + math.log(1 + math.exp(0 - 1.6))) / 2
-    assert info_nce(queries, documents, temperature=0.5).item() == pytest.approx(expected)
+    queries, documents = torch.eye(2), torch.tensor([[1.0, 0.0], [0.6, 0.8], [0.8, 0.6]])
+    allowed = torch.tensor([[True, True, True], [True, True, False]])
+    expected = (math.log(1 + math.exp(1.2 - 2) + math.exp(1.6 - 2)) + math.log(1 + math.exp(0 - 1.6))) / 2
+    assert info_nce(queries, documents, 2, allowed).item() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("dropout", "reference_chunk"), [(0.3, 4), (0.0, 6)])
-def test_cached_gradients_equal_those_with_the_graph_kept(tiny, dropout, reference_chunk):
-    encoder = load_encoder(SPEC, tiny, "cpu")
-    add_lora(encoder, LoraSpec(rank=4, dropout=dropout))
-    weights = [weight for weight in encoder.train().parameters() if weight.requires_grad]
-    torch.manual_seed(1)
-    for weight in weights:
-        torch.nn.init.normal_(weight, std=0.1)
-
-    def gradient(encode, size):
-        torch.manual_seed(0)
-        sides = [(QUERIES, "query"), (TILES, "document")]
-        vectors = [encode([encoder.prepare(chunk, role) for chunk in batched(items, size)]) for items, role in sides]
-        return torch.cat([part.flatten() for part in torch.autograd.grad(info_nce(*vectors, 0.02), weights)])
-
-    cached = gradient(lambda chunks: encode_in_chunks(encoder, chunks, torch.device("cpu")), 4)
-    kept = gradient(lambda chunks: torch.cat([encoder(chunk) for chunk in chunks]), reference_chunk)
-    assert (cached - kept).norm() < 1e-4 * kept.norm()
-
-
-def test_the_tiny_model_learns_to_retrieve(tiny, tmp_path):
-    encoder = load_encoder(SPEC, tiny, "cpu")
-
-    def found():
-        best = (encoder.encode(QUERIES, "query") @ encoder.encode(TILES, "document").T).argmax(axis=1)
-        return sum(best == range(6))
-
-    before = found()
-    recipe = RecipeSpec(
-        steps=60, chunk_size=6, lr=5e-3, warmup_steps=5, temperature=0.05, lora=LoraSpec(rank=8, dropout=0)
+@pytest.mark.parametrize(("recipe", "terms"), [("paper", 66), ("released", 192)])
+def test_each_recipe_scores_a_query_against_its_number_of_documents(recipe, terms):
+    documents, allowed = lay_out(
+        [pair(f"p{n}", f"a{n}", f"b{n}", "spare") for n in range(64)], load_config([f"recipe={recipe}"]).train
     )
-    Trainer(encoder, recipe, seed=0).fit(lambda step: (QUERIES, TILES), tmp_path / "state")
-    assert before <= 3
-    assert found() == 6
+    assert (len(documents), allowed.sum(dim=1).unique().tolist()) == (192, [terms])
 
 
-def test_a_diverging_run_stops_with_the_cause(tiny, tmp_path):
-    trainer = Trainer(load_encoder(SPEC, tiny, "cpu"), RecipeSpec(steps=2, temperature=1e-45), seed=0)
-    with pytest.raises(UserError, match="not finite at step 1"):
-        trainer.fit(lambda step: (QUERIES, TILES), tmp_path / "state")
+def test_duplicates_and_missing_negatives_are_masked_or_kept_as_released():
+    pairs = [pair("a", "b", "x", question="same"), pair("b", "y"), pair("c", question="same")]
+    documents, allowed = lay_out(pairs, RecipeSpec(negatives=5))
+    assert documents == ["a", "b", "c", "b", "x", "y"]
+    assert allowed.int().tolist() == [[1, 1, 0, 1, 1, 1], [1, 1, 1, 0, 1, 1], [0, 1, 1, 1, 1, 1]]
+    documents, allowed = lay_out(pairs, RecipeSpec(mask_duplicates=False))
+    assert documents[3:] == ["b", "x", "y", "b", "c", "c"] and allowed.all()
+    assert lay_out(pairs, RecipeSpec(negatives=0))[0] == ["a", "b", "c"]
+
+
+def test_cached_gradients_replay_dropout(objective, monkeypatch):
+    settings = {"lora": LoraSpec(rank=4, dropout=0.3), "temperature": 0.02, "chunk_size": 4}
+    cached = gradient(objective(**settings))
+    monkeypatch.setattr("pixelrag.training.objective.checkpoint", lambda run, *inputs, **_: run(*inputs))
+    assert_close(cached, gradient(objective(**settings)))
+
+
+def test_chunks_and_the_tuned_path_give_the_whole_batchs_stock_gradient(objective):
+    expected = gradient(objective(chunk_size=99, learn_temperature=True))
+    assert expected[-1] != 0
+    assert_close(gradient(objective(chunk_size=2, learn_temperature=True)), expected)
+    assert_close(gradient(objective(chunk_size=2, learn_temperature=True, implementation="tuned")), expected)
+
+
+@pytest.mark.parametrize(
+    ("device", "backend"),
+    [
+        pytest.param("cpu", "aot_eager", marks=pytest.mark.slow),
+        pytest.param("cuda", "inductor", marks=[pytest.mark.gpu, needs_gpu]),
+    ],
+)
+def test_compiled_blocks_give_the_stock_gradient(objective, device, backend):
+    torch._dynamo.reset()
+    compiled = objective(implementation="tuned", device=device, chunk_size=3)
+    compiled.encoder.compile_blocks(backend)
+    assert_close(gradient(compiled), gradient(objective()), 1e-3)
+
+
+def test_the_matryoshka_loss_is_the_mean_over_prefixes(objective):
+    whole, nested = objective(negatives=0), objective(negatives=0, matryoshka=(8,))
+    prepared = whole.prepare(0)
+    queries = whole.in_chunks(whole.encoder, prepared["queries"])
+    documents = whole.in_chunks(whole.encoder, prepared["documents"])[prepared["order"]]
+    logits = torch.cosine_similarity(queries[:, None, :8], documents[None, :, :8], dim=-1) / 0.07
+    short = torch.nn.functional.cross_entropy(logits, torch.arange(6))
+    assert nested(prepared).item() == pytest.approx((whole(prepared) + short).item() / 2, rel=1e-5)
+
+
+def test_the_tiny_model_learns_to_retrieve_from_chance(objective, tmp_path):
+    learner = objective(PAIRS, "tuned", spread=0, steps=60, chunk_size=32, lr=5e-3, warmup_steps=5, temperature=0.05)
+    assert learner.validate()["recall@1"] <= 3 / 16
+    Trainer(learner, learner.recipe, 0, tmp_path, print).fit()
+    assert learner.validate()["recall@1"] >= 14 / 16
+
+
+def test_validation_picks_the_checkpoint(objective, tmp_path):
+    learner, scores, seen = objective(steps=6, validate_every=2, lr=1e-2), iter([0.2, 0.9, 0.5]), []
+    trainer = Trainer(learner, learner.recipe, 0, tmp_path, print)
+    learner.validate = lambda: seen.append(trainer.strategy.weights()) or {"score": next(scores)}
+    chosen = trainer.fit()
+    assert trainer.progress.best_step == 4
+    assert [all(torch.equal(chosen[name], weights[name]) for name in chosen) for weights in seen] == [
+        False,
+        True,
+        False,
+    ]
+
+
+def test_a_diverging_run_stops_with_the_cause(objective, tmp_path):
+    learner = objective(steps=2, temperature=1e-45)
+    with pytest.raises(UserError, match="loss is not finite at step 1"):
+        Trainer(learner, learner.recipe, 0, tmp_path, print).fit()
 
 
 @settings(derandomize=True, database=None)
 @given(st.lists(st.integers(0, 12), min_size=2, max_size=60), st.integers(2, 8), st.integers(0, 99))
 def test_a_batch_never_repeats_a_page_and_ignores_the_files_order(pages, size, step):
-    pairs = [Pair(str(number), "?", f"{page}-0", str(page)) for number, page in enumerate(pages)]
+    pairs = [Pair(str(number), "?", [], f"{page}-0", str(page), []) for number, page in enumerate(pages)]
     batch = Batches(pairs, size, seed=0)[step]
     assert len({pair.page_id for pair in batch}) == len(batch) == min(size, len(set(pages)))
     assert batch == Batches(pairs[::-1], size, seed=0)[step]
 
 
-def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(cli, study, tmp_path, monkeypatch):
-    unbroken = cli("train", *study, f"store={tmp_path / 'other'}")
+def test_sources_are_mixed_by_weight_and_not_by_size():
+    sizes = {"wiki": 50, "news": 500, "rare": 20}
+    pairs = [
+        Pair(str(n), "?", [], "", str(n), [], source=source) for source, size in sizes.items() for n in range(size)
+    ]
+    batches = Batches(pairs, 8, 0, {"wiki": 70, "news": 27, "rare": 3})
+    assert {len(batches[step]) for step in range(500)} == {8}
+    seen = Counter(pair.source for step in range(500) for pair in batches[step])
+    assert seen == pytest.approx({"wiki": 2800, "news": 1080, "rare": 120}, abs=5)
+
+
+@pytest.mark.parametrize("command", ["train", "train-reader"])
+def test_after_a_signal_and_a_kill_during_a_save_it_ends_as_an_unbroken_run(cli, study, store, command, monkeypatch):
+    settings = [
+        *study,
+        "train.validation=0.5",
+        "train.validate_every=3",
+        "train_reader.steps=8",
+        "train_reader.lora.dropout=0.1",
+    ]
+    unbroken = checksums(folder := cli(command, *settings))
+    assert set(unbroken) == {"README.md", "adapter_config.json", "adapter_model.safetensors", "metrics.jsonl"}
+    (folder / "manifest.json").unlink()
     step = Trainer._step
 
-    def interrupt(trainer, number, *examples):
-        if number == 5:
-            raise KeyboardInterrupt
-        return step(trainer, number, *examples)
+    def warned(trainer, number, prepared):
+        if number == 2:
+            os.kill(os.getpid(), signal.SIGUSR1)
+        return step(trainer, number, prepared)
 
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Trainer, "_step", interrupt)
-        cli("train", *study)
-    resumed = cli("train", *study)
-    assert "resumed from step 4" in cli.err
-    assert checksums(resumed) == checksums(unbroken)
-    assert set(checksums(resumed)) == {"adapter_config.json", "adapter_model.safetensors", "metrics.jsonl"}
-    assert checksums(cli("train", *study, "seed=1")) != checksums(unbroken)
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    for target, name, fault, code in [(Trainer, "_step", warned, os.EX_TEMPFAIL), (checkpoints, "sync", killed, 130)]:
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+            patch.setattr(target, name, fault)
+            cli(command, *settings)
+        assert stop.value.code == code
+    assert checksums(cli(command, *settings)) == unbroken
+    assert "resumed from step 3" in cli.err
+    assert checksums(cli(command, *settings, "seed=1")) != unbroken
 
 
-def test_the_positive_is_the_first_tile_or_the_closest(cli, tiny, tmp_path):
-    colours = ["#000", "#f00", "#0f0", "#00f", "#fff"]
-    page = html("".join(f'<div style="height:1024px;background:{colour}">Text</div>' for colour in colours))
-    site = write_files(tmp_path / "site", {"a.html": page, "b.html": page})
-    records = [
-        {"question": query.text, "answer": "-", "page": f"{'ab'[number % 2]}.html"}
-        for number, query in enumerate(QUERIES)
+def test_the_released_recipe_warms_up_on_text_and_alpha_follows_rank(cli, study, monkeypatch):
+    prepare, saw_tiles = Contrastive.prepare, []
+
+    def watch(objective, step):
+        prepared = prepare(objective, step)
+        saw_tiles.append("pixel_values" in prepared["documents"][0])
+        return prepared
+
+    monkeypatch.setattr(Contrastive, "prepare", watch)
+    settings = [
+        "recipe=released",
+        "pairs.false_negatives=answer",
+        "train.steps=4",
+        "train.text_steps=2",
+        "chunks.tokens=200",
     ]
-    base = ["models=tiny", f"corpus.path={site}", f"train.questions.path={write_jsonl(tmp_path / 'q.jsonl', records)}"]
+    folder = cli("train", *study, *settings, "train.lora.rank=6")
+    assert saw_tiles == [False, False, True, True]
+    assert read_json(folder / "adapter_config.json")["lora_alpha"] == 6
+    assert read_json(folder / "manifest.json")["details"]["negatives_per_pair"] == 2
 
-    def chosen(positive):
-        return [
-            int(row["unit_id"][-4:])
-            for row in rows(cli("pairs", *base, f"train.positive={positive}") / "pairs.parquet")
-        ]
 
-    encoder = load_encoder(SPEC, tiny, "cpu")
-    tiles = encoder.encode(units_of(cli("render", *base), "a.html"), "document")
-    closest = (encoder.encode([Content(query.text.strip()) for query in QUERIES], "query") @ tiles.T).argmax(axis=1)
-    assert chosen("first") == [0] * 6
-    assert chosen("best") == closest.tolist() != [0] * 6
+@pytest.mark.slow
+def test_wandb_logs_offline_under_the_artefacts_key(cli, study, store):
+    folder = cli("train", *study, "train.steps=3", "wandb.mode=offline")
+    [log] = store.glob("wandb/offline-run-*/*.wandb")
+    assert log.name == f"run-{folder.name}.wandb"
+    assert str(read_jsonl(folder / "metrics.jsonl")[-1]["loss"]).encode() in log.read_bytes()
+
+
+def test_the_readers_loss_is_on_the_answer_alone(tiny):
+    chat, show = LocalChat(CONFIG.reader, tiny.folder(), "cpu"), Showing(PromptSpec(), 2, [2], UNITS.get)
+    assert [image.width for image in show(PAIRS[1], "0").images] == [90, 90]
+    assert len({show(PAIRS[1], str(seed)).digest() for seed in range(20)}) == 2
+    reading = Reading(chat, Team(torch.device("cpu")), lambda _: PAIRS[1:2], [], show)
+    [example] = reading.prepare(0)["examples"]
+    answer = example.pop("answer")
+    assert chat.tokenizer.decode(answer) == "redz<|im_end|>"
+    labels = example["input_ids"].clone()
+    labels[:, : -len(answer)] = -100
+    assert reading(reading.prepare(0)).item() == pytest.approx(chat.model(**example, labels=labels).loss.item())
+
+
+def test_a_tuned_reader_answers_in_evaluation(cli, study):
+    tuned = "+system.tuned={units:tiles,compression:2,tuned_reader:true}"
+    settings = [*study, tuned, "systems=[pixel,tuned]", "system.pixel.compression=2", "train_reader.lr=0.03"]
+    answers = rows(cli("run", *settings) / "answers.parquet")
+    base, ours = ([row["answer"] for row in answers if row["system"] == name] for name in ("pixel", "tuned"))
+    assert len(ours) == 6 and ours != base
+    adapter = cli("train-reader", *settings)
+    stored = rows(cli("run", *settings, "systems=[pixel]", f"reader.adapter={adapter}") / "answers.parquet")
+    assert [row["answer"] for row in stored] == ours

@@ -1,63 +1,68 @@
-"""The pairs stage: for each training question, the unit that stands for its gold page."""
+"""The label stage: for each given question, the unit that stands for its gold page."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pixelrag.corpus.shards import UNITS, UnitRow
+from pixelrag.corpus.pairs import Pair
+from pixelrag.corpus.shards import UNITS, Unit, UnitRow
 from pixelrag.corpus.units import UnitStage
-from pixelrag.engine.stage import Context, Job, Outcome, Stage
-from pixelrag.engine.tables import read_rows, select_rows, write_rows
+from pixelrag.engine.stage import Context, Outcome
+from pixelrag.engine.tables import read_rows, select_rows
 from pixelrag.qa.questions import GoldQuestion, Questions
 from pixelrag.retrieval.embed import Embed
 from pixelrag.retrieval.index import IDS
-from pixelrag.types import Content, UserError, batched
-
-PAIRS = "pairs.parquet"
-
-
-@dataclass(frozen=True)
-class Pair:
-    question_id: str
-    question: str
-    unit_id: str
-    page_id: str
+from pixelrag.synthesis.drafts import CorpusDrafts, Dropped, Fetch
+from pixelrag.types import Content, UserError, batched, png_bytes
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs(Stage):
+class Labelled(CorpusDrafts):
     """Takes a page's first unit or, given `base` vectors, the one closest to the question."""
 
-    name = "pairs"
+    name = "label"
 
     questions: Questions
     units: UnitStage
     base: Embed | None = None
     query_instruction: str = ""
 
+    @property
+    def pool(self) -> UnitStage:
+        return self.units
+
     def check(self, context: Context) -> None:
         if len({page for question in self.questions.file.questions for page in question.pages}) < 2:
-            raise self._too_few_pages()
+            raise UserError(
+                f"Training needs questions about at least two pages of {self.questions.corpus}, and "
+                f"{self.questions.file} has fewer. Give each question its `page`."
+            )
 
-    def build(self, job: Job) -> Outcome:
-        context = job.context
+    def decide(self, context: Context, outcome: Outcome) -> Iterator[Pair | Dropped]:
         everything = self.questions.load(context)
         pages = {page for question in everything for page in question.page_ids}
         by_page: dict[str, list[UnitRow]] = {}
         for row in select_rows(context.folder(self.units) / UNITS, UnitRow, "page_id", pages):
             by_page.setdefault(row.page_id, []).append(row)
-        questions = [question for question in everything if by_page.keys() & question.page_ids]
+        questions = []
+        for question in everything:
+            if by_page.keys() & question.page_ids:
+                questions.append(question)
+            else:
+                yield Dropped(question.id, question.question, "without_a_page")
         candidates = [[row for page in question.page_ids for row in by_page.get(page, [])] for question in questions]
         chosen = self._closest(context, questions, candidates) if self.base else (rows[0] for rows in candidates)
-        pairs = [
-            Pair(question.id, question.question, row.unit_id, row.page_id)
-            for question, row in zip(questions, chosen, strict=True)
-        ]
-        used = len({pair.page_id for pair in pairs})
-        if used < 2:
-            raise self._too_few_pages()
-        write_rows(job.output / PAIRS, Pair, pairs)
-        return Outcome(Counter(pairs=len(pairs), pages=used, questions_without_a_page=len(everything) - len(pairs)))
+        for given, row in zip(questions, chosen, strict=True):
+            yield Pair(
+                given.id,
+                given.question,
+                given.answers,
+                row.unit_id,
+                row.page_id,
+                [],
+                given.image,
+                evidence=given.evidence,
+            )
 
     def _closest(
         self, context: Context, questions: list[GoldQuestion], candidates: list[list[UnitRow]]
@@ -74,11 +79,14 @@ class Pairs(Stage):
                 scores = [float(query @ vectors[row.unit_id]) for row in rows]
                 yield rows[scores.index(max(scores))]
 
-    def _too_few_pages(self) -> UserError:
-        return UserError(
-            f"Training needs questions about at least two pages of {self.questions.corpus}, and {self.questions.file} "
-            "has fewer. Give each question its `page`."
-        )
+    @contextmanager
+    def fetcher(self, context: Context, ids: Collection[str]) -> Iterator[Fetch]:
+        pictured = {question.image: question for question in self.questions.load(context) if question.image}
 
-    def load(self, context: Context) -> list[Pair]:
-        return list(read_rows(context.folder(self) / PAIRS, Pair))
+        def picture(name: str) -> Unit:
+            image = self.questions.image(context, pictured[name])
+            assert image is not None
+            return Unit(name, "png", png_bytes(image))
+
+        with super().fetcher(context, ids) as fetch:
+            yield lambda name: picture(name) if name in pictured else fetch(name)

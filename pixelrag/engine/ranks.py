@@ -1,0 +1,23 @@
+"""This process's place among those that a launcher started together."""
+
+import os
+from typing import NamedTuple
+
+VARIABLES = (("RANK", 0), ("WORLD_SIZE", 1), ("LOCAL_RANK", 0))
+
+
+class Rank(NamedTuple):
+    number: int
+    size: int
+    local: int
+    """Its number on this node."""
+
+
+def own_rank() -> Rank:
+    """torchrun, accelerate and deepspeed all set these variables."""
+    return Rank(*(int(os.environ.get(name, default)) for name, default in VARIABLES))
+
+
+def launch_name() -> str:
+    """The same in every rank of one launch."""
+    return f"{os.environ.get('MASTER_ADDR')}-{os.environ.get('MASTER_PORT')}"

@@ -1,0 +1,68 @@
+"""What a config names outside the store. Each thing is made once, so that it is identified and downloaded once."""
+
+from functools import cache, cached_property
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+from pixelrag.corpus.corpus import Corpus
+from pixelrag.corpus.published import TileFolder
+from pixelrag.corpus.specs import CorpusSpec
+from pixelrag.engine.files import read_users_text
+from pixelrag.engine.store import Store
+from pixelrag.models.chat_model import ChatModel
+from pixelrag.models.checkpoint import Adapter, Checkpoint, StoredAdapter
+from pixelrag.models.specs import ChatSpec, EncoderSpec
+from pixelrag.pipeline.specs import RunSpec
+from pixelrag.qa.questions import QuestionFile
+from pixelrag.types import UserError
+
+
+class Inputs:
+    def __init__(self, spec: RunSpec) -> None:
+        self.spec, self.store = spec, Store(spec.store)
+        self.checkpoint = cache(lambda name, revision: Checkpoint(name, revision, self.store.cache))
+        self.adapter = cache(lambda name: StoredAdapter(name, None, self.store.cache) if name else None)
+        self.tile_folder = cache(lambda path: TileFolder(path, self.store.cache))
+        self._corpora: dict[CorpusSpec, Corpus] = {}
+        self._question_files: dict[Path, QuestionFile] = {}
+
+    def weights(self, encoder: EncoderSpec) -> Checkpoint:
+        return self.checkpoint(encoder.name, encoder.revision)
+
+    def corpus(self, spec: CorpusSpec, setting: str) -> Corpus:
+        if spec.path is None:
+            raise UserError(f"No corpus was given. Set {setting}=PATH, or try experiment=demo.")
+        return self._corpora.setdefault(spec, Corpus(spec.path, spec, self.store, setting))
+
+    def question_file(self, path: Path | None, setting: str) -> QuestionFile:
+        if path is None:
+            raise UserError(
+                f"This needs questions. Set {setting}=FILE, with `question`, `answers` and `page` for each."
+            )
+        return self._question_files.setdefault(path, QuestionFile(path, self.store.cache, setting))
+
+    def chat_model(self, section: ChatSpec, setting: str, adapter: Adapter | None = None) -> ChatModel:
+        spec = self.spec.resolved(section)
+        served = "@".join(filter(None, [spec.model, spec.revision]))
+        weights = served if spec.base_url else self.checkpoint(spec.model, spec.revision)
+        price = next((row for row in self.spec.prices if row.model == spec.model), None)
+        return ChatModel(spec, weights, adapter, setting, price)
+
+    @cached_property
+    def prompts(self) -> dict[str, str]:
+        """Ours, each replaced by the file of its name in the folder `prompts`."""
+        files = resources.files(__package__).joinpath("prompts").iterdir()
+        prompts = {file.name.removesuffix(".txt"): file.read_text("utf-8").strip() for file in files}
+        if (folder := self.spec.prompts) and not any(folder.glob("*.txt")):
+            raise UserError(f"prompts: {folder} is not a folder of .txt files.")
+        for file in folder.glob("*.txt") if folder else ():
+            if file.stem not in prompts:
+                raise UserError(f"prompts: {file} replaces nothing. The names are: {', '.join(sorted(prompts))}.")
+            text = Template(read_users_text(file).replace("\r\n", "\n").strip())
+            names = Template(prompts[file.stem]).get_identifiers()
+            if not text.is_valid() or set(text.get_identifiers()) != set(names):
+                wanted = " and ".join(f"${name}" for name in names) or "no $name"
+                raise UserError(f"prompts: {file} must use {wanted}. Write any other dollar sign as $$.")
+            prompts[file.stem] = text.template
+        return prompts

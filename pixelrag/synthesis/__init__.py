@@ -1,0 +1,1 @@
+"""Training data: questions, their positives and their hard negatives."""

@@ -1,0 +1,98 @@
+"""Steps that drop poor questions."""
+
+import json
+from dataclasses import dataclass
+
+from pixelrag.corpus.pairs import Pair
+from pixelrag.engine.stage import Bundle, Context, Outcome
+from pixelrag.models.chat import ChatError, Reply
+from pixelrag.models.chat_model import ChatModel, Session
+from pixelrag.qa.judging import Verdict, fill, malformed, read_object, read_verdict
+from pixelrag.synthesis.drafts import Dropped, Fetch, Step, limit_model_failures, named_ids, or_failed, query_of
+from pixelrag.types import Content, batched
+
+
+@dataclass(frozen=True, eq=False)
+class SelfContained(Step):
+    """Drops questions that cannot be understood without their page."""
+
+    name = "screen"
+
+    checker: ChatModel
+    prompt: str
+    per_call: int
+
+    def check(self, context: Context) -> None:
+        self.checker.check(images=False)
+
+    def decide(self, context: Context, outcome: Outcome) -> list[Pair | Dropped]:
+        session = Session(self.checker, context)
+
+        def screen(pairs: list[Pair]) -> list[Pair | Dropped]:
+            numbered = {str(number): pair.question for number, pair in enumerate(pairs, 1)}
+
+            def read_labels(reply: Reply) -> list[bool]:
+                labels = read_object(reply)
+                if labels.keys() != numbered.keys() or not all(isinstance(label, bool) for label in labels.values()):
+                    raise malformed(reply, "does not give true or false for each number")
+                return [labels[number] for number in numbered]
+
+            try:
+                labels = session.ask(
+                    fill(self.prompt, questions=json.dumps(numbered, indent=0, ensure_ascii=False)), read_labels
+                )
+            except ChatError as error:
+                return [Dropped(pair.question_id, pair.question, "failed", str(error)) for pair in pairs]
+            return [
+                pair if alone else Dropped(pair.question_id, pair.question, "not_self_contained")
+                for pair, alone in zip(pairs, labels, strict=True)
+            ]
+
+        calls = list(batched(self.before.load(context), self.per_call))
+        return [item for decided in session.map(screen, calls, self.name) for item in decided]
+
+    def accept(self, outcome: Outcome) -> None:
+        limit_model_failures(outcome, self.checker)
+
+
+@dataclass(frozen=True, eq=False)
+class AnswerTest(Bundle):
+    """Whether one unit answers a question: the model answers from it alone, then checks that answer against it."""
+
+    checker: ChatModel
+    answer_prompt: str
+    verdict_prompt: str
+
+    def verdict(self, session: Session, pair: Pair, unit: str, fetch: Fetch) -> Verdict:
+        picture = query_of(pair, fetch).image
+        material = [*([Content(image=picture)] if picture else []), fetch(unit).content()]
+        answer = session.reply(fill(self.answer_prompt, material, question=pair.question)).text
+        if answer.strip(" .*").upper() == "UNANSWERABLE":
+            return "not_attempted"
+        return session.ask(fill(self.verdict_prompt, material, question=pair.question, answer=answer), read_verdict)
+
+
+@dataclass(frozen=True, eq=False)
+class Answerable(Step):
+    """Drops questions that their own unit does not answer."""
+
+    name = "verify"
+
+    test: AnswerTest
+
+    def check(self, context: Context) -> None:
+        self.test.checker.check(images=self.pool.noun == "tiles")
+
+    def decide(self, context: Context, outcome: Outcome) -> list[Pair | Dropped]:
+        pairs, session = self.before.load(context), Session(self.test.checker, context)
+        with self.fetcher(context, named_ids(pairs)) as fetch:
+
+            def verify(pair: Pair) -> Pair | Dropped:
+                verdict = self.test.verdict(session, pair, pair.unit_id, fetch)
+                reason = "answered_wrongly" if verdict == "incorrect" else "unanswerable"
+                return pair if verdict == "correct" else Dropped(pair.question_id, pair.question, reason)
+
+            return session.map(or_failed(verify), pairs, self.name)
+
+    def accept(self, outcome: Outcome) -> None:
+        limit_model_failures(outcome, self.test.checker)

@@ -1,0 +1,89 @@
+"""Hard negatives: mined with the base index, then cleared of those that answer the question."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from pixelrag.corpus.pairs import Pair, is_held_out
+from pixelrag.engine.stage import Context, Outcome
+from pixelrag.models.chat_model import Session
+from pixelrag.qa.metrics import containment
+from pixelrag.retrieval.index import Index
+from pixelrag.retrieval.specs import Search
+from pixelrag.synthesis.drafts import Dropped, Step, limit_model_failures, named_ids, or_failed, query_of
+from pixelrag.synthesis.filters import AnswerTest
+
+
+@dataclass(frozen=True, eq=False)
+class Mined(Step):
+    """Each question's best hits but its positive, as candidates. Training questions get none from held-out pages."""
+
+    name = "mine"
+
+    index: Index
+    search: Search
+    validation: float
+
+    def check(self, context: Context) -> None:
+        self.index.check_search(context, self.search)
+
+    def decide(self, context: Context, outcome: Outcome) -> Iterator[Pair]:
+        pairs = self.before.load(context)
+        with self.fetcher(context, named_ids(pairs)) as fetch, self.index.open(context, self.search) as search:
+            found = search(query_of(pair, fetch) for pair in pairs)
+        rows = sorted({row for matches in found for row, _ in matches})
+        units = dict(zip(rows, self.index.locate(context, rows), strict=True))
+        for pair, matches in zip(pairs, found, strict=True):
+            share = 0 if is_held_out(pair.page_id, self.validation) else self.validation
+            hits = (units[row] for row, _ in matches)
+            others = [
+                hit.unit_id for hit in hits if hit.unit_id != pair.unit_id and not is_held_out(hit.page_id, share)
+            ]
+            yield replace(pair, negatives=others)
+
+
+@dataclass(frozen=True, eq=False)
+class Negatives(Step):
+    """Keeps the first `count` candidates that do not answer the question, by `test` or by the answer's string."""
+
+    name = "negatives"
+
+    count: int
+    drop_incomplete: bool
+    test: AnswerTest | None = None
+    by_string: bool = False
+
+    def check(self, context: Context) -> None:
+        if self.test:
+            self.test.checker.check(images=self.pool.noun == "tiles")
+
+    def decide(self, context: Context, outcome: Outcome) -> list[Pair | Dropped]:
+        pairs = self.before.load(context)
+        false: list[str] = []
+
+        def keep(pair: Pair, answers: Callable[[str], bool]) -> Pair | Dropped:
+            kept: list[str] = []
+            for candidate in pair.negatives:
+                if len(kept) < self.count:
+                    (false if answers(candidate) else kept).append(candidate)
+            if self.drop_incomplete and len(kept) < self.count:
+                return Dropped(pair.question_id, pair.question, "too_few_negatives")
+            return replace(pair, negatives=kept)
+
+        if test := self.test:
+            session = Session(test.checker, context)
+            with self.fetcher(context, named_ids(pairs)) as fetch:
+                by_model = or_failed(
+                    lambda pair: keep(pair, lambda unit: test.verdict(session, pair, unit, fetch) == "correct")
+                )
+                decided = session.map(by_model, pairs, self.name)
+        else:
+            candidates = {unit for pair in pairs for unit in pair.negatives} if self.by_string else set()
+            texts = self.pool.texts(context, candidates)
+            outcome.counts["candidates_without_text"] = len(candidates - texts.keys())
+            decided = [keep(pair, lambda unit, of=pair.answers: containment(texts.get(unit, ""), of)) for pair in pairs]  # type: ignore[misc]
+        outcome.counts["false_negatives"] = len(false)
+        return decided
+
+    def accept(self, outcome: Outcome) -> None:
+        if self.test:
+            limit_model_failures(outcome, self.test.checker)

@@ -1,0 +1,88 @@
+"""The pairs stage: the finished drafts of each source as one data set, split by page, with a sheet of samples."""
+
+import heapq
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pixelrag.corpus.pairs import TRAIN, VALIDATION, Pair, PairSet, is_held_out
+from pixelrag.corpus.shards import UNITS, ShardWriter, UnitRow, UnitStore, unit_id
+from pixelrag.engine.keys import digest, digest_bytes
+from pixelrag.engine.stage import Job, Outcome
+from pixelrag.engine.tables import write_rows
+from pixelrag.synthesis.drafts import Drafts, named_ids
+from pixelrag.templates import picture_uri, render_template
+from pixelrag.types import UserError, batched
+
+SHEET = "sheet.html"
+UNITS_PER_SHARD = 4096
+SHOWN = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(PairSet):
+    name = "pairs"
+    version = 2
+
+    sources: Mapping[str, Drafts]
+    validation: float
+
+    def build(self, job: Job) -> Outcome:
+        context, units = job.context, dict[str, UnitRow]()
+        pairs = [pair for name in self.sources for pair in self._gather(name, job, units)]
+        write_rows(job.output / UNITS, UnitRow, units.values())
+        held = [pair for pair in pairs if is_held_out(pair.page_id, self.validation)]
+        train = [pair for pair in pairs if not is_held_out(pair.page_id, self.validation)]
+        funnel = {
+            name: [{"step": step.name, **context.manifest(step).counts} for step in drafts.steps]
+            for name, drafts in self.sources.items()
+        }
+        pages = {(pair.source, pair.page_id) for pair in train}
+        if len(pages) < 2 or {source for source, _ in pages} != set(self.sources):
+            raise UserError(
+                f"Training needs questions about at least two pages, and some from each corpus. Beside {len(held)} "
+                f"that train.validation holds out, {len(train)} are left: {funnel}"
+            )
+        write_rows(job.output / TRAIN, Pair, train)
+        write_rows(job.output / VALIDATION, Pair, held)
+        _write_sheet(job.output, pairs, units, funnel)
+        counts = Counter(pairs=len(train), pages=len(pages), held_out=len(held))
+        counts["negatives"] = sum(len(pair.negatives) for pair in train)
+        return Outcome(counts, details={"steps": funnel})
+
+    def _gather(self, source: str, job: Job, units: dict[str, UnitRow]) -> list[Pair]:
+        """Copies the source's units into shards, named by their bytes, and returns its pairs under those names."""
+        drafts = self.sources[source]
+        pairs, names = drafts.load(job.context), {}
+        with drafts.fetcher(job.context, ids := named_ids(pairs)) as fetch:
+            for number, batch in enumerate(batched(sorted(ids), UNITS_PER_SHARD)):
+                with ShardWriter(job.output / f"{digest(source)[:8]}-{number:04d}.tar") as shard:
+                    for unit in map(fetch, batch):
+                        content = digest_bytes(unit.data)
+                        names[unit.id] = unit_id(content, 0)
+                        if names[unit.id] not in units:
+                            shard.add(content, 0, unit.extension, unit.data)
+                            units[names[unit.id]] = shard.rows[-1]
+        return [
+            replace(
+                pair,
+                unit_id=names[pair.unit_id],
+                negatives=[names[name] for name in pair.negatives],
+                image_id=pair.image_id and names[pair.image_id],
+                source=source,
+            )
+            for pair in pairs
+        ]
+
+
+def _write_sheet(folder: Path, pairs: list[Pair], units: dict[str, UnitRow], funnel: dict[str, Any]) -> None:
+    def shown(name: str) -> dict[str, str | None]:
+        content = UnitStore(folder).read(units[name]).content()
+        return {"text": content.text, "picture": picture_uri(content.image, (600, 700)) if content.image else None}
+
+    sample = heapq.nsmallest(SHOWN, pairs, lambda pair: digest(pair.question_id))
+    cards = [(pair, [shown(name) for name in (pair.unit_id, *pair.negatives)]) for pair in sample]
+    page = render_template(__package__, "sheet.html.jinja", cards=cards, funnel=funnel, total=len(pairs))
+    (folder / SHEET).write_text(page, encoding="utf-8")

@@ -1,0 +1,50 @@
+"""What the training loop needs to know about the thing that it trains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from pixelrag.models.encoder import Batch
+from pixelrag.training.team import Team
+
+
+class Objective(nn.Module, ABC):
+    """Holds a model whose LoRA layers are the weights to train."""
+
+    def __init__(self, team: Team, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.team, self.dtype = team, dtype
+
+    @abstractmethod
+    def prepare(self, step: int) -> Any:
+        """This rank's share of the step's batch. It may run in another process, and uses no device."""
+
+    @abstractmethod
+    def forward(self, prepared: Any) -> Tensor:
+        """The loss of the whole batch."""
+
+    @abstractmethod
+    def validate(self) -> dict[str, float]:
+        """Measures on held-out pages, if there are any. The highest `score` picks the checkpoint."""
+
+    def in_chunks(self, run: Callable[[Batch], Tensor], chunks: Sequence[Batch]) -> Tensor:
+        """The chunks' results joined, with a backward pass that holds one chunk's activations at a time.
+
+        This is gradient caching: each chunk runs again, with its dropout replayed, once its result's gradient is
+        known. As it is still one backward pass, gradients are synchronised once.
+        """
+        device = self.team.device
+
+        def mixed(_: Tensor, chunk: Batch) -> Tensor:
+            # The adapter is in float32 and the model may not be.
+            with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+                return run(chunk)
+
+        marker = torch.empty(0, device=device)  # tells `checkpoint` which device's random state to replay
+        if len(chunks) == 1 or not torch.is_grad_enabled():
+            return torch.cat([mixed(marker, chunk) for chunk in chunks])
+        return torch.cat([checkpoint(mixed, marker, chunk, use_reentrant=False) for chunk in chunks])
