@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 S = TypeVar("S", bound=BaseModel)
 
+STORED_FILE = "pixelrag_file"
 UNKEYED = object()
 Unkeyed = Annotated[T, UNKEYED]
 """Marks a setting that cannot change a result, so it stays out of artefact keys. All others are in."""
@@ -53,6 +54,22 @@ def png_bytes(image: "Image") -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "png", compress_level=1)
     return buffer.getvalue()
+
+
+def stored_image(data: bytes) -> "Image":
+    """An RGB image that remembers its file, if it is RGB already. Whatever is derived from it forgets."""
+    from PIL import Image
+
+    image = Image.open(io.BytesIO(data))
+    if image.mode != "RGB":
+        return image.convert("RGB")
+    vars(image)[STORED_FILE] = image.get_format_mimetype(), data
+    return image
+
+
+def image_file(image: "Image") -> tuple[str, bytes]:
+    """A media type and bytes, without loss."""
+    return vars(image).get(STORED_FILE) or ("image/png", png_bytes(image))
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

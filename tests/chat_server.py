@@ -56,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        reply = self.server.script(request) if request["model"] != "other" else (404, '{"error": "no such model"}')
+        reply = self.server.script(request) if request.get("model") != "other" else (404, '{"error": "no such model"}')
         self.respond(*((200, json.dumps(completion(request, reply))) if isinstance(reply, str) else reply))
 
     def respond(self, status, body, headers=()):

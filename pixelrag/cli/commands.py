@@ -1,6 +1,7 @@
 """What each command does. Results go to stdout, and progress to stderr."""
 
 import json
+import logging
 
 import yaml
 
@@ -12,11 +13,15 @@ from pixelrag.engine.files import read_json
 from pixelrag.engine.planner import plan
 from pixelrag.engine.ranks import own_rank
 from pixelrag.engine.store import Store
-from pixelrag.evaluation.evaluate import REPORT, RESULTS
+from pixelrag.evaluation.evaluate import REPORT, RESULTS, Evaluate
 from pixelrag.evaluation.table import as_text
+from pixelrag.models.tokens import ImageGrid
 from pixelrag.pipeline.graph import Graph
 from pixelrag.pipeline.specs import SHARED_SECTIONS, RunSpec
+from pixelrag.qa.prompts import compressed_size
 from pixelrag.types import UserError
+
+log = logging.getLogger(__name__)
 
 
 def build(stage: str, spec: RunSpec) -> None:
@@ -26,7 +31,8 @@ def build(stage: str, spec: RunSpec) -> None:
     if own_rank().number > 0:
         return
     folders = list(dict.fromkeys(graph.context.folder(target) for target in targets))
-    if stage == "evaluate":
+    if isinstance(targets[0], Evaluate):
+        targets[0].track(graph.context)
         results = read_json(folders[0] / RESULTS)
         print(json.dumps(results) if spec.format == "json" else f"{as_text(results)}\n\nReport: {folders[0] / REPORT}")
     if stage == "sheet":
@@ -50,13 +56,17 @@ def shoot(target: str, spec: RunSpec) -> None:
 def show_plan(spec: RunSpec) -> None:
     """Without questions there is nothing to evaluate, so the plan ends at the index."""
     graph = _graph(spec)
-    steps = plan(graph.targets("evaluate" if spec.questions.path else "index"), graph.context)
+    steps = plan(graph.targets("evaluate" if spec.questions.given else "index"), graph.context)
     if spec.format == "json":
         print(json.dumps([{"stage": stage.name, "key": stage.key, "state": state} for stage, state in steps], indent=1))
         return
     for stage, state in steps:
         absent = [str(item) for item in stage.inputs() if item.identity() is None]
         print(f"{stage.name:9} {stage.key}  {state}{': needs ' + ', '.join(absent) if absent else ''}")
+    for name, system in graph.systems.items():
+        if system.units == "tiles" and system.reader.backend != "none" and not system.agentic:
+            each = ImageGrid().tokens(*compressed_size(system.tiles.width, system.tiles.height, system.compression))
+            log.info("%s: %d whole tiles are %s image tokens to a Qwen reader", name, spec.k, f"{spec.k * each:,}")
 
 
 def doctor(spec: RunSpec) -> None:

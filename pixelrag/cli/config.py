@@ -18,10 +18,10 @@ from pixelrag.models.specs import EncoderSpec
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.types import UserError
 
-GROUPS = ("crawl", "experiment", "index", "models", "reader", "recipe")
+GROUPS = ("benchmark", "crawl", "experiment", "index", "judge", "models", "reader", "recipe")
 FREE_TEXT = re.compile(
     r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|url_file|match|user_agent|adapter|prompts|(?:text_)?rows"
-    r"|skip_titles|request|reader\.system"
+    r"|images|counter|search_url|skip_titles|request|reader\.system"
     r"|published\.(?:tiles|index)|\w+_instruction)$"
 )
 TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|urls|sitemaps|feeds|where\.\w+)$")

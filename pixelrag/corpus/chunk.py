@@ -1,6 +1,5 @@
 """The chunk stage: pages to windows of parsed text."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,10 +7,9 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Protocol
 
-from pixelrag.corpus.markup import decode
-from pixelrag.corpus.pages import HTML, IMAGE, PDF, Page, PageError, PageRow
+from pixelrag.corpus.pages import PageError, PageRow
+from pixelrag.corpus.parsers import parse, trafilatura_text
 from pixelrag.corpus.shards import PAGES, TEXT, UNITS, ShardWriter, UnitRow, assemble
-from pixelrag.corpus.sources.paged import pdf_text
 from pixelrag.corpus.specs import ChunkSpec
 from pixelrag.corpus.units import CorpusStage
 from pixelrag.engine.stage import Context, Job, Outcome, PartBuilder, PartJob
@@ -54,7 +52,7 @@ class Chunk(CorpusStage):
             for page in source.pages(members):
                 windows: list[str] = []
                 try:
-                    windows = token_windows(parse(page), tokenizer, self.chunks.tokens)
+                    windows = token_windows(parse(page, trafilatura_text), tokenizer, self.chunks.tokens)
                     row = page.record(outcome, "ok" if windows else "empty", "")
                 except PageError as error:
                     row = page.record(outcome, "failed", str(error), transient=error.transient)
@@ -73,28 +71,6 @@ class Chunk(CorpusStage):
 
     def accept(self, outcome: Outcome) -> None:
         self.require_units(outcome, self.chunks.max_failed, "chunks.max_failed")
-
-
-def parse(page: Page) -> str:
-    """HTML gives its main text as Markdown, with tables and without links or images, as in the paper's baseline.
-
-    Other documents give the text that they hold, which for a picture or a scan is none.
-    """
-    if page.error:
-        raise page.error
-    if page.content.media_type in (PDF, IMAGE):
-        return pdf_text(page) if page.content.media_type == PDF else ""
-    text, _ = decode(page.content)
-    if page.content.media_type != HTML:
-        return text
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "SOCKS support")  # about downloads, which it never makes here
-        import trafilatura
-
-    try:
-        return trafilatura.extract(text, output_format="markdown", include_tables=True, include_comments=False) or ""
-    except (RecursionError, ValueError) as error:
-        raise PageError(f"Trafilatura could not parse it: {error}") from error
 
 
 def token_windows(text: str, tokenizer: "Tokenizer", tokens: int) -> list[str]:

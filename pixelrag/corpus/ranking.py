@@ -35,9 +35,13 @@ class Ranking(Stage):
     @abstractmethod
     def units(self) -> UnitStage: ...
 
-    def top(self, context: Context, k: int) -> dict[str, list[Hit]]:
+    def top(self, context: Context, k: int | None = None) -> dict[str, list[Hit]]:
         hits: dict[str, list[Hit]] = {}
         for hit in read_rows(context.folder(self) / HITS, Hit):
-            if hit.rank <= k:
+            if k is None or hit.rank <= k:
                 hits.setdefault(hit.question_id, []).append(hit)
         return hits
+
+    def failures(self, context: Context) -> dict[str, str]:
+        """Why each failed search failed, by question."""
+        return {failure["what"]: failure["reason"] for failure in context.manifest(self).failures}

@@ -34,6 +34,7 @@ class TileSpec(Spec):
     overlap: NonNegativeInt = 0
     format: Literal["webp", "png", "jpeg"] = "webp"
     pdf: Literal["page", "tiles"] = "page"
+    pictures: Literal["page", "tiles"] = "tiles"
     keep: bool = True
 
     @model_validator(mode="after")

@@ -1,23 +1,33 @@
 """The evaluate stage, whose artefact is the run folder."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
+from urllib.parse import quote
 
-from pixelrag.corpus.ranking import HITS, Hit, Ranking
-from pixelrag.engine.files import write_json
-from pixelrag.engine.stage import Job, Outcome, Stage
-from pixelrag.engine.tables import read_rows, write_rows
+from pixelrag.corpus.ranking import HITS
+from pixelrag.corpus.render import Render
+from pixelrag.corpus.tile_parts import TILES, TileRow
+from pixelrag.engine.files import link, read_json, write_json
+from pixelrag.engine.stage import Context, Job, Outcome, Stage
+from pixelrag.engine.tables import select_rows, write_rows
+from pixelrag.engine.tracking import tracked
+from pixelrag.evaluation.agent import TRACES, Agent
+from pixelrag.evaluation.attempts import PASS_MARK, Attempt, System
 from pixelrag.evaluation.notes import describe_reading, run_notes
-from pixelrag.evaluation.scores import Attempt, Grader, summarise
-from pixelrag.evaluation.system import System
-from pixelrag.qa.grade import Grade
+from pixelrag.evaluation.ranking_metrics import write_trec
+from pixelrag.evaluation.scores import cluster_of, costs, rates, summarise, timing
+from pixelrag.evaluation.specs import Grader, ReportSpec
+from pixelrag.evaluation.verdict import pareto_front, verdict
+from pixelrag.qa.evidence import Oracle
 from pixelrag.qa.questions import Questions
+from pixelrag.types import UserError
 
 RESULTS = "results.json"
 REPORT = "report.html"
 ANSWERS = "answers.parquet"
-CUTOFFS = (1, 3, 10)
+
+Attempts = Mapping[str, list[Attempt]]
 
 
 @dataclass(frozen=True)
@@ -39,80 +49,154 @@ class SystemAnswer:
     answer: str | None
     error: str | None
     correct: bool | None
+    score: float | None
+    cause: str | None
+    evidence: str | None
     input_tokens: int | None
+    text_tokens: int | None
     image_tokens: int | None
+    output_tokens: int | None
+    usd: float | None
+    searches: int | None
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluate(Stage):
     name = "evaluate"
+    version = 2
 
     questions: Questions
     training_questions: Questions | None
-    rankings: Mapping[str, Ranking | None]
-    """By system, in the order of the report."""
-    grades: Mapping[str, Grade]
+    systems: Mapping[str, System]
+    """In the order of the report."""
     k: int
     grader: Grader
+    causes: str
     title: str
     models: Mapping[str, str]
     """Each model's name by its role, for the report."""
+    report: ReportSpec
+
+    def check(self, context: Context) -> None:
+        context.wandb.check()
+        reads = any(system.grades for system in self.systems.values())
+        if (
+            reads
+            and self.grader == "choice"
+            and not all(question.options for question in self.questions.file.questions)
+        ):
+            raise UserError(f"grader=choice needs `options` for every question, and {self.questions.file} lacks some.")
 
     def build(self, job: Job) -> Outcome:
-        from pixelrag.evaluation.report import write_report
+        from pixelrag.evaluation.exports import write_exports
+        from pixelrag.evaluation.report import Report
 
-        context = job.context
-        systems = {name: System(ranking, self.grades.get(name)) for name, ranking in self.rankings.items()}
-        questions = self.questions.load(context)
-        cutoffs = sorted({*CUTOFFS, self.k})
+        context, questions = job.context, self.questions.load(job.context)
         # A gold page that failed for one system is left out for all, so that they are compared on the same questions.
-        failed = {page for system in systems.values() for page in system.failed_pages(context, questions)}
-        attempts = {name: system.attempts(context, questions, cutoffs[-1], failed) for name, system in systems.items()}
-        training = self.training_questions.load(context) if self.training_questions else []
+        failed = {page for system in self.systems.values() for page in system.failed_pages(context, questions)}
+        attempts = {name: system.attempts(context, questions, failed) for name, system in self.systems.items()}
+        kinds = self._kinds(context, attempts)
+        results = self._results(context, attempts, kinds)
+        write_json(job.output / RESULTS, results)
+        hits = (SystemHit(name, **vars(hit)) for name, own in attempts.items() for one in own for hit in one.hits or ())
+        write_rows(job.output / HITS, SystemHit, hits)
+        write_rows(job.output / ANSWERS, SystemAnswer, self._answers(attempts, kinds))
+        write_trec(job.output / "trec", attempts)
+        for name, system in self.systems.items():
+            if system.grades and isinstance(system.grades.answers, Agent):
+                link(context.folder(system.grades.answers) / TRACES, job.output / f"{quote(name, safe='@')}.{TRACES}")
+        write_exports(job.output, results)
+        Report(results, self.systems, attempts, context).write(
+            job.output / REPORT, self.questions, kinds, self.report.evidence_mb
+        )
+        return Outcome()
+
+    def track(self, context: Context) -> None:
+        """Apart from `build`, so that turning W&B on logs a finished run too."""
+        if context.wandb.mode != "disabled":
+            from pixelrag.evaluation.exports import flat_scores
+
+            scores = flat_scores(read_json(context.folder(self) / RESULTS))
+            with tracked(context.wandb, context.store.root, self.name, self.key, self.settings()) as log:
+                log({f"{name}/{key}": value for name, own in scores.items() for key, value in own.items()})
+
+    def _results(self, context: Context, attempts: Attempts, kinds: Mapping[str, str]) -> dict[str, Any]:
+        from pixelrag.evaluation.comparisons import across_seeds, compare
+
+        entries = {name: self._entry(name, own, kinds) for name, own in attempts.items()}
+        oracles = [name for name, system in self.systems.items() if isinstance(system.ranking, Oracle)]
+        clusters, measures = list(map(cluster_of, next(iter(attempts.values())))), rates(self.k, self.grader)
+        comparisons = [
+            asdict(comparison)
+            for metric in ("accuracy", f"recall@{self.k}")
+            for comparison in compare(
+                metric, {name: list(map(measures[metric], own)) for name, own in attempts.items()}, clusters
+            )
+        ]
+        repeats: dict[str, list[dict[str, Any]]] = {}
+        for name, system in self.systems.items():
+            if system.repeats:
+                repeats.setdefault(system.repeats, []).append(entries[name])
         results = {
             "title": self.title,
             "k": self.k,
             "grader": self.grader,
+            "causes": self.causes,
             "models": dict(self.models),
-            "systems": {name: self._entry(attempts[name], cutoffs) for name in systems},
-            "notes": run_notes(context, systems, attempts, questions, training),
+            "systems": entries,
+            "oracles": oracles,
+            "timing": {name: timing(own, self.grader) for name, own in attempts.items()},
+            "comparisons": comparisons,
+            "seeds": {name: across_seeds(own) for name, own in repeats.items()},
+            "pareto_front": pareto_front({name: entry for name, entry in entries.items() if name not in oracles}),
+            "notes": run_notes(context, self.systems, attempts, self.questions, self.training_questions),
         }
-        write_json(job.output / RESULTS, results)
-        hits = (
-            SystemHit(name, **vars(hit))
-            for name, ranking in self.rankings.items()
-            if ranking
-            for hit in read_rows(context.folder(ranking) / HITS, Hit)
-        )
-        write_rows(job.output / HITS, SystemHit, hits)
-        answers = (self._answer(name, attempt) for name in systems for attempt in attempts[name] if attempt.answer)
-        write_rows(job.output / ANSWERS, SystemAnswer, answers)
-        write_report(job.output / REPORT, results, systems, attempts, self.questions, context)
-        return Outcome()
+        return results | {"verdict": list(verdict(results))}
 
-    def _entry(self, attempts: list[Attempt], cutoffs: list[int]) -> dict[str, Any]:
-        kinds: dict[str, list[Attempt]] = {}
+    def _entry(self, name: str, attempts: list[Attempt], kinds: Mapping[str, str]) -> dict[str, Any]:
+        def summary(some: list[Attempt]) -> dict[str, Any]:
+            return summarise(some, self.k, self.grader, self.systems[name].price)
+
+        by_kind: dict[str, list[Attempt]] = {kind: [] for kind in sorted({*kinds.values()})}
         for attempt in attempts:
-            if attempt.question.evidence:
-                kinds.setdefault(attempt.question.evidence, []).append(attempt)
-        by_evidence = {kind: summarise(kinds[kind], cutoffs, self.grader) for kind in sorted(kinds)}
-        return summarise(attempts, cutoffs, self.grader) | {
-            "resolution": describe_reading(attempts),
-            "by_evidence": by_evidence,
-        }
+            if attempt.question.id in kinds:
+                by_kind[kinds[attempt.question.id]].append(attempt)
+        by_evidence = {kind: summary(own) for kind, own in by_kind.items()}
+        return summary(attempts) | {"resolution": describe_reading(attempts), "by_evidence": by_evidence}
 
-    def _answer(self, system: str, attempt: Attempt) -> SystemAnswer:
-        question, answer = attempt.question, attempt.answer
-        assert answer is not None
-        error = "its gold page failed to render or parse" if attempt.gold_failed else answer.error
-        return SystemAnswer(
-            system,
-            question.id,
-            question.question,
-            question.answers,
-            answer.text,
-            error,
-            None if error else getattr(attempt.grade, self.grader),
-            answer.input_tokens,
-            answer.image_tokens,
-        )
+    def _kinds(self, context: Context, attempts: Attempts) -> dict[str, str]:
+        """By question: its label or, if none has one, what covers most of the first tile that holds its answer."""
+        first = next(iter(attempts.values()))
+        kinds = {attempt.question.id: attempt.question.evidence for attempt in first if attempt.question.evidence}
+        tiled = [name for name, system in self.systems.items() if isinstance(system.units, Render) and system.evidence]
+        if kinds or not tiled or (render := self.systems[tiled[0]].units) is None:
+            return kinds
+        holders = {
+            one.question.id: one.evidence.units[0] for one in attempts[tiled[0]] if one.evidence and one.evidence.units
+        }
+        tiles = {
+            tile.unit_id: tile.kind
+            for tile in select_rows(context.folder(render) / TILES, TileRow, "unit_id", {*holders.values()})
+        }
+        return {name: tiles[unit] for name, unit in holders.items()}
+
+    def _answers(self, attempts: Attempts, kinds: Mapping[str, str]) -> Iterator[SystemAnswer]:
+        for name, own in attempts.items():
+            measures = costs(self.systems[name].price)
+            for attempt in own:
+                question, answer, score = attempt.question, attempt.answer, attempt.score(self.grader)
+                if answer or attempt.failure or (attempt.evidence and not self.systems[name].grades):
+                    spent: dict[str, Any] = {key: answer and measure(answer) for key, measure in measures.items()}
+                    yield SystemAnswer(
+                        name,
+                        question.id,
+                        question.question,
+                        question.answers,
+                        answer.text if answer else None,
+                        ": ".join(attempt.failure) if attempt.failure else None,
+                        None if score is None else score >= PASS_MARK,
+                        score,
+                        attempt.cause(self.grader, self.k),
+                        kinds.get(question.id),
+                        **spent,
+                    )

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from pixelrag.corpus.render import Render
-from pixelrag.engine.stage import Context
-from pixelrag.evaluation.scores import Attempt
-from pixelrag.evaluation.system import System
-from pixelrag.qa.questions import GoldQuestion
+from pixelrag.engine.stage import Context, keyed
+from pixelrag.evaluation.attempts import Attempt, System
+from pixelrag.qa.questions import GoldQuestion, Questions
 
 FLAWS = ("truncated", "empty", "failed", "without_scripts")
 
@@ -28,19 +27,30 @@ def run_notes(
     context: Context,
     systems: Mapping[str, System],
     attempts: Mapping[str, list[Attempt]],
-    questions: Sequence[GoldQuestion],
-    training: Sequence[GoldQuestion],
+    questions: Questions,
+    training: Questions | None,
 ) -> list[str]:
+    rows = questions.load(context)
     return [
-        *_reading(systems, attempts, len(questions)),
+        *_reading(systems, attempts, len(rows)),
         *_corpus(context, systems),
-        *_questions(questions, training),
+        *_questions(rows, training.load(context) if training else []),
+        *(f"{count} rows of the benchmark were left out: {why}." for why, count in questions.file.skipped.items()),
         *(
-            f"{name}: {failed} questions failed (a reader call, or the gold page) and are left out of the rates."
+            f"{name}: {failed} questions failed. They are left out of the rates that they would have entered."
             for name in systems
-            if (failed := sum(attempt.failed for attempt in attempts[name]))
+            if (failed := sum(bool(attempt.failure) for attempt in attempts[name]))
         ),
+        *_judging(systems),
     ]
+
+
+def _judging(systems: Mapping[str, System]) -> Iterator[str]:
+    graded = [system.grades for system in systems.values() if system.grades]
+    if any(
+        grades.judge and keyed(grades.judge.model.weights) == keyed(grades.answers.reader.weights) for grades in graded
+    ):
+        yield "The reader's own model judged its answers. Set judge.model to another."
 
 
 def _reading(systems: Mapping[str, System], attempts: Mapping[str, list[Attempt]], total: int) -> Iterator[str]:
@@ -50,7 +60,7 @@ def _reading(systems: Mapping[str, System], attempts: Mapping[str, list[Attempt]
         yield f"The reader answered a sample of {read} of the {total} questions, the same for every system."
     seen: dict[str, list[str]] = {}
     for name, system in systems.items():
-        units = system.ranking.units if system.ranking else None
+        units = system.units
         if isinstance(units, Render) and (view := describe_reading(attempts[name])):
             seen.setdefault(f"tiles of up to {units.tiles.width}×{units.tiles.height} px at up to {view}", []).append(
                 name
@@ -59,13 +69,13 @@ def _reading(systems: Mapping[str, System], attempts: Mapping[str, list[Attempt]
         yield f"The reader saw {sentence} ({', '.join(names)}). Shrinking tiles saves tokens and costs legibility."
     replies = [answer for rows in answers.values() for answer in rows if answer.error is None]
     if any(answer.input_tokens is None for answer in replies):
-        yield "The server did not report token counts."
+        yield "The server did not report token counts. For a Qwen model, reader.counter counts them here."
     elif any(answer.image_tokens is None for answer in replies):
-        yield "The server reports only total input tokens. reader.split_tokens=true measures the image share."
+        yield "The server reports only total input tokens. reader.counter or reader.split_tokens gives the image share."
 
 
 def _corpus(context: Context, systems: Mapping[str, System]) -> Iterator[str]:
-    stages = {system.ranking.units.key: system.ranking.units for system in systems.values() if system.ranking}
+    stages = {system.units.key: system.units for system in systems.values() if system.units}
     for stage in stages.values():
         counts = context.manifest(stage).counts
         flawed = [f"{counts[status]:,} {status.replace('_', ' ')}" for status in FLAWS if counts.get(status)]
@@ -77,8 +87,8 @@ def _corpus(context: Context, systems: Mapping[str, System]) -> Iterator[str]:
 def _questions(questions: Sequence[GoldQuestion], training: Sequence[GoldQuestion]) -> Iterator[str]:
     if unlabelled := sum(not question.pages for question in questions):
         yield f"{unlabelled} questions name no page, so they have no recall."
-    if absent := sum(bool(question.pages) and not question.page_ids for question in questions):
-        yield f"{absent} questions name a page that is not in the corpus. They count as misses."
+    if absent := sum(question.absent > 0 for question in questions):
+        yield f"{absent} questions name a page that is not in the corpus. Such pages count as missed."
     trained = {(question.question.casefold(), question.image) for question in training}
     if leaked := sum((question.question.casefold(), question.image) in trained for question in questions):
         yield f"{leaked} of these questions are also training questions, which flatters the tuned systems."

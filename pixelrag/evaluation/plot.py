@@ -1,44 +1,71 @@
-"""Accuracy against tokens."""
+"""The figures of a run."""
 
 import io
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pixelrag.evaluation.table import Results
+
 MARKERS = "osD^vP<>X"
+STYLE: Any = {"text.parse_math": False, "font.size": 10}
 
 
-def accuracy_against_tokens(systems: dict[str, dict[str, Any]]) -> str | None:
-    """An SVG, or None if no system has both measures."""
-    points = {name: entry for name, entry in systems.items() if None not in (entry["accuracy"], entry["input_tokens"])}
-    if not points:
-        return None
-    with mpl.rc_context({"svg.hashsalt": "pixelrag", "text.parse_math": False, "font.size": 10}):
-        figure = Figure(figsize=(7.5, 3.6), layout="constrained")
-        axes = figure.subplots()
-        for number, (name, entry) in enumerate(points.items()):
-            accuracy = 100 * entry["accuracy"]
-            low, high = (100 * bound for bound in entry["intervals"]["accuracy"])
-            # Hollow markers of different shapes stay readable where systems coincide.
-            axes.errorbar(
-                entry["input_tokens"],
-                accuracy,
-                yerr=[[accuracy - low], [high - accuracy]],
-                fmt=MARKERS[number % len(MARKERS)],
-                markersize=9,
-                markerfacecolor="none",
-                markeredgewidth=1.8,
-                elinewidth=1,
-                capsize=3,
-                clip_on=False,
-                label=name,
-            )
-        widest = max(entry["input_tokens"] for entry in points.values())
-        axes.set(xlabel="Input tokens per question", ylabel="Accuracy (%)", xlim=(0, 1.1 * widest + 1), ylim=(0, None))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-        figure.legend(loc="outside right center", frameon=False)
-        svg = io.StringIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+def figures(results: Results) -> dict[str, Figure]:
+    """Those that this run has the measures for, by name."""
+    systems = results["systems"]
+    read = {name: entry for name, entry in systems.items() if None not in (entry["accuracy"], entry["input_tokens"])}
+    ranked = {name: entry for name, entry in systems.items() if entry["recall@1"] is not None}
+    drawn = {}
+    with mpl.rc_context(STYLE):
+        for name, entries, draw in (("accuracy-tokens", read, _accuracy), ("recall", ranked, _recall)):
+            if entries:
+                drawn[name] = figure = Figure(figsize=(7.5, 3.6), layout="constrained")
+                draw(axes := figure.subplots(), entries, results)
+                axes.spines[["top", "right"]].set_visible(False)
+                axes.grid(alpha=0.25)
+                figure.legend(loc="outside right center", frameon=False)
+    return drawn
+
+
+def as_svg(figure: Figure) -> bytes:
+    with mpl.rc_context({"svg.hashsalt": "pixelrag"}):
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return svg.getvalue()
+
+
+def _points(axes: Axes, results: Results, name: str, places: list[float], keys: list[str], line: str = "") -> None:
+    """Hollow markers of different shapes stay readable where systems coincide."""
+    entry, number = results["systems"][name], list(results["systems"]).index(name)
+    values = [100 * entry[key] for key in keys]
+    reaches = [[100 * abs(entry["intervals"][key][end] - entry[key]) for key in keys] for end in (0, 1)]
+    style: Any = {"markersize": 9, "markerfacecolor": "none", "markeredgewidth": 1.8, "elinewidth": 1, "capsize": 3}
+    axes.errorbar(
+        places,
+        values,
+        reaches,
+        fmt=f"C{number % 10}{MARKERS[number % len(MARKERS)]}{line}",
+        clip_on=False,
+        label=name,
+        **style,
+    )
+
+
+def _accuracy(axes: Axes, entries: Mapping[str, Any], results: Results) -> None:
+    front = [entries[name] for name in results["pareto_front"]]
+    tokens, accuracies = [entry["input_tokens"] for entry in front], [100 * entry["accuracy"] for entry in front]
+    axes.step(tokens, accuracies, "--", where="post", color="#8a94a3", label="Pareto front")
+    for name, entry in entries.items():
+        _points(axes, results, name, [entry["input_tokens"]], ["accuracy"])
+    widest = max(entry["input_tokens"] for entry in entries.values())
+    axes.set(xlabel="Input tokens per question", ylabel="Accuracy (%)", xlim=(0, 1.1 * widest + 1), ylim=(0, None))
+
+
+def _recall(axes: Axes, entries: Mapping[str, Any], results: Results) -> None:
+    for name, entry in entries.items():
+        keys = [key for key in entry["intervals"] if key.startswith("recall@")]
+        _points(axes, results, name, [int(key.partition("@")[2]) for key in keys], keys, "-")
+    axes.set(xlabel="k", ylabel="Recall@k (%)", xticks=sorted({1, 3, 10, results["k"]}), ylim=(0, 100))

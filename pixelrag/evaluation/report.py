@@ -1,79 +1,127 @@
 """The report: one HTML file that needs nothing else."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import chain, zip_longest
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from pixelrag.corpus.shards import page_of
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context
-from pixelrag.evaluation import table
-from pixelrag.evaluation.plot import accuracy_against_tokens
-from pixelrag.evaluation.scores import Attempt
-from pixelrag.evaluation.system import System
-from pixelrag.qa.prompts import compress
+from pixelrag.evaluation.attempts import PASS_MARK, Attempt, System
+from pixelrag.evaluation.plot import as_svg, figures
+from pixelrag.evaluation.table import Results, tables
+from pixelrag.models.chat import ChatError
 from pixelrag.qa.questions import Questions
+from pixelrag.qa.showing import Show
 from pixelrag.templates import data_uri, picture_uri, render_template
 
-EXAMPLES = 6
-EVIDENCE_PER_SYSTEM = 3
+MOST_SHOWN = 10
+LONGEST_REPLY = 4000
 
 
-@dataclass(frozen=True)
-class Evidence:
-    rank: int
-    title: str
-    is_gold: bool
-    text: str
-    picture: str | None
+class Report:
+    def __init__(
+        self, results: Results, systems: Mapping[str, System], attempts: Mapping[str, list[Attempt]], context: Context
+    ) -> None:
+        self.results, self.systems, self.attempts, self.context = results, systems, attempts, context
 
-
-def write_report(
-    path: Path,
-    results: dict[str, Any],
-    systems: Mapping[str, System],
-    attempts: Mapping[str, list[Attempt]],
-    questions: Questions,
-    context: Context,
-) -> None:
-    examples = []
-    for position in choose_examples(attempts):
-        own = {name: attempts[name][position] for name in systems}
-        question = next(iter(own.values())).question
-        photo = questions.image(context, question)
-        shown = {name: _evidence(systems[name], attempt, results["k"], context) for name, attempt in own.items()}
-        examples.append(
-            {"question": question, "photo": photo and picture_uri(photo), "attempts": own, "evidence": shown}
+    def write(self, path: Path, questions: Questions, kinds: Mapping[str, str], evidence_mb: float) -> None:
+        rows = list(zip(*self.attempts.values(), strict=True))
+        data = {
+            "systems": list(self.systems),
+            "reads": any(attempt.answer for row in rows for attempt in row),
+            "questions": [self._question(row, kinds) for row in rows],
+            "labels": self._labels(),
+            "evidence": self._evidence(rows, questions, evidence_mb * 1e6),
+        }
+        page = render_template(
+            __package__,
+            "report.html.jinja",
+            results=self.results,
+            tables=tables(self.results),
+            plots={name: data_uri("image/svg+xml", as_svg(figure)) for name, figure in figures(self.results).items()},
+            data=data,
+            script=resources.files(__package__).joinpath("browser.js").read_text("utf-8"),
         )
-    plot = accuracy_against_tokens(results["systems"])
-    plot = plot and data_uri("image/svg+xml", plot.encode())
-    page = render_template(__package__, "report.html.jinja", results=results, table=table, examples=examples, plot=plot)
-    path.write_text(page, encoding="utf-8")
+        path.write_text(page, encoding="utf-8")
 
+    def _shown(self, attempt: Attempt) -> list[str]:
+        ranked = [hit.unit_id for hit in (attempt.hits or [])[: self.results["k"]]]
+        return (attempt.answer.shown if attempt.answer else ranked)[:MOST_SHOWN]
 
-def choose_examples(attempts: Mapping[str, list[Attempt]]) -> list[int]:
-    """Positions of questions that were read, if any were, with each evidence kind in turn. Outcomes play no part."""
-    first = next(iter(attempts.values()))
-    positions = [position for position, attempt in enumerate(first) if attempt.answer] or range(len(first))
-    kinds: dict[str | None, list[int]] = {}
-    for position in sorted(positions, key=lambda position: digest(first[position].question.id)):
-        kinds.setdefault(first[position].question.evidence, []).append(position)
-    return [position for position in chain(*zip_longest(*kinds.values())) if position is not None][:EXAMPLES]
+    def _outcome(self, attempt: Attempt) -> str:
+        """Where a question was not read, whether its page was found."""
+        score = attempt.score(self.results["grader"])
+        if attempt.failure or score is not None:
+            return "failed" if score is None else "right" if score >= PASS_MARK else "wrong"
+        return {True: "found", False: "missed", None: "unread"}[attempt.found_page(self.results["k"])]
 
+    def _question(self, row: Sequence[Attempt], kinds: Mapping[str, str]) -> dict[str, Any]:
+        question = row[0].question
+        return {
+            "id": question.id,
+            "text": question.with_options,
+            "answers": question.answers,
+            "pages": question.pages,
+            "gold": question.page_ids,
+            "kind": kinds.get(question.id),
+            "attempts": list(map(self._attempt, row)),
+        }
 
-def _evidence(system: System, attempt: Attempt, k: int, context: Context) -> list[Evidence]:
-    if system.ranking is None or not attempt.hits:
-        return []
-    hits = attempt.hits[: min(k, EVIDENCE_PER_SYSTEM)]
-    with system.ranking.units.store(context) as store:
-        units = {name: store.read(row) for name, row in store.find([hit.unit_id for hit in hits]).items()}
-    pages = system.pages(context, {hit.page_id for hit in hits})
-    compression = system.grades.answers.compression if system.grades else 1
-    evidence = []
-    for hit in (hit for hit in hits if hit.unit_id in units):
-        content, page = compress(units[hit.unit_id].content(), compression), pages[hit.page_id]
-        picture = None if content.image is None else picture_uri(content.image)
-        is_gold = hit.page_id in attempt.question.page_ids
-        evidence.append(Evidence(hit.rank, page.label, is_gold, content.text, picture))
-    return evidence
+    def _attempt(self, attempt: Attempt) -> dict[str, Any]:
+        answer = attempt.answer
+        facts = {
+            "outcome": self._outcome(attempt),
+            "cause": attempt.cause(self.results["grader"], self.results["k"]),
+            "error": attempt.failure and ": ".join(attempt.failure),
+            "shown": self._shown(attempt),
+            "holding": attempt.evidence
+            and [unit for unit in self._shown(attempt) if unit in (attempt.evidence.units or ())],
+            "reply": answer and answer.text and answer.text[-LONGEST_REPLY:],
+            "prompt": answer and answer.prompt,
+            "tokens": answer and answer.input_tokens,
+            "seconds": attempt.seconds,
+        }
+        return {name: value for name, value in facts.items() if value}
+
+    def _labels(self) -> dict[str, str]:
+        labels: dict[str, str] = {}
+        for name, system in self.systems.items():
+            pages = {page_of(unit) for attempt in self.attempts[name] for unit in self._shown(attempt)}
+            labels |= {page: row.label for page, row in system.pages(self.context, pages).items()}
+        return labels
+
+    def _open(self, name: str, stack: ExitStack) -> Show | None:
+        showing, units = self.systems[name].showing, {unit for one in self.attempts[name] for unit in self._shown(one)}
+        return stack.enter_context(showing.open(self.context, units)) if showing else None
+
+    def _evidence(self, rows: Sequence[Sequence[Attempt]], questions: Questions, budget: float) -> dict[str, Any]:
+        """As much as the budget holds: first of the questions that were read, and among those where systems differ."""
+
+        def interest(row: Sequence[Attempt]) -> tuple[bool, bool, str]:
+            outcomes = {self._outcome(attempt) for attempt in row} - {"unread"}
+            return not any(attempt.answer for attempt in row), len(outcomes) < 2, digest(row[0].question.id)
+
+        # Systems that show a unit in the same way share its picture.
+        forms = [digest(system.showing.settings()) if system.showing else "" for system in self.systems.values()]
+        kept: dict[str, dict[str, str]] = {form: {} for form in (*forms, "photos")}
+        with ExitStack() as stack:
+            shows = [self._open(name, stack) for name in self.systems]
+            for row in sorted(rows, key=interest):
+                if budget <= 0:
+                    break
+                if photo := questions.image(self.context, row[0].question):
+                    kept["photos"][row[0].question.id] = uri = picture_uri(photo, (600, 600))
+                    budget -= len(uri)
+                for attempt, form, show in zip(row, forms, shows, strict=True):
+                    for unit in self._shown(attempt):
+                        if show and unit not in kept[form]:
+                            with suppress(ChatError):  # the attempt reports it
+                                content = show(unit)
+                                kept[form][unit] = (
+                                    picture_uri(content.image) if content.image else f"text:{content.text}"
+                                )
+                                budget -= len(kept[form][unit])
+        return {"forms": forms, "kept": kept}

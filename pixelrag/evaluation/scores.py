@@ -1,85 +1,121 @@
 """From one record per question to a system's entry in `results.json`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any
 
-from pixelrag.corpus.ranking import Hit
+from pixelrag.evaluation.attempts import Attempt, Cause
 from pixelrag.evaluation.intervals import rate_interval
+from pixelrag.evaluation.ragas_scores import METRICS
+from pixelrag.evaluation.ranking_metrics import ndcg, reciprocal_rank, set_recall
+from pixelrag.evaluation.specs import Grader
+from pixelrag.models.specs import Price
 from pixelrag.qa.answer import AnswerRow
-from pixelrag.qa.grade import GradeRow
-from pixelrag.qa.questions import GoldQuestion
 
-Grader = Literal["containment", "exact_match"]
+Measure = Callable[[Attempt], float | None]
+"""None where a question does not count."""
 
-
-@dataclass(frozen=True)
-class Attempt:
-    """How one system did on one question."""
-
-    question: GoldQuestion
-    hits: list[Hit] | None
-    """None if the system does not retrieve."""
-    answer: AnswerRow | None = None
-    """None if the question was not read."""
-    grade: GradeRow | None = None
-    gold_failed: bool = False
-    """Whether all its gold pages failed to render or parse, which says nothing about the system."""
-
-    @property
-    def failed(self) -> bool:
-        return self.gold_failed or (self.answer is not None and self.answer.error is not None)
-
-    @property
-    def gold_rank(self) -> int | None:
-        return next((hit.rank for hit in self.hits or [] if hit.page_id in self.question.page_ids), None)
+CUTOFFS = (1, 3, 10)
+WRONG_CAUSES: tuple[Cause, ...] = ("lost", "ranked_low", "misread", "untraced")
+FAILURES = ("page", "search", "reader", "judge")
 
 
-def summarise(attempts: Sequence[Attempt], cutoffs: Sequence[int], grader: Grader) -> dict[str, Any]:
+def cluster_of(attempt: Attempt) -> Hashable:
+    """Questions about one page succeed or fail together."""
+    return tuple(attempt.question.page_ids) or attempt.question.id
+
+
+def rates(k: int, grader: Grader) -> dict[str, Measure]:
+    def over_pages(metric: Callable[..., float], depth: int) -> Measure:
+        return lambda attempt: metric(attempt.pages, attempt.question.relevant, depth) if attempt.searched else None
+
+    def by_ragas(name: str) -> Measure:
+        return lambda attempt: next((row.value for row in attempt.ragas if row.metric == name), None)
+
+    def not_attempted(attempt: Attempt) -> float | None:
+        return (
+            attempt.grade.verdict == "not_attempted" if attempt.grade and attempt.score("judge") is not None else None
+        )
+
+    cutoffs = sorted({*CUTOFFS, k})
+    graders: tuple[Grader, ...] = ("exact_match", "containment", "f1")
+    return {
+        **{f"recall@{cutoff}": partial(Attempt.found_page, k=cutoff) for cutoff in cutoffs},
+        **{f"evidence_recall@{cutoff}": partial(Attempt.found_evidence, k=cutoff) for cutoff in cutoffs},
+        "mrr@10": over_pages(reciprocal_rank, 10),
+        "ndcg@5": over_pages(ndcg, 5),
+        "ndcg@10": over_pages(ndcg, 10),
+        "set_recall@10": over_pages(set_recall, 10),
+        "accuracy": partial(Attempt.score, grader=grader),
+        **{name: partial(Attempt.score, grader=name) for name in graders},
+        "not_attempted": not_attempted,
+        **{name: by_ragas(name) for name in METRICS},
+    }
+
+
+def summarise(attempts: Sequence[Attempt], k: int, grader: Grader, price: Price | None = None) -> dict[str, Any]:
     """Failures are left out of every rate. A rate with nothing to average is None."""
-    usable = [attempt for attempt in attempts if not attempt.gold_failed]
-    searched = [attempt for attempt in usable if attempt.hits is not None and attempt.question.pages]
-    read = [attempt for attempt in usable if attempt.grade is not None]
+    failures = Counter(attempt.failure[0] for attempt in attempts if attempt.failure)
+    scores = [(attempt, score) for attempt in attempts if (score := attempt.score(grader)) is not None]
     summary: dict[str, Any] = {
         "n": len(attempts),
-        "failed": sum(attempt.failed for attempt in attempts),
-        "n_recall": len(searched),
-        "n_read": len(read),
+        "failed": failures.total(),
+        "failures": {kind: failures[kind] for kind in FAILURES}
+        | {
+            "evidence": sum(bool(attempt.evidence and attempt.evidence.error) for attempt in attempts),
+            "ragas": sum(bool(row.error) for attempt in attempts for row in attempt.ragas),
+        },
+        "n_recall": sum(attempt.searched for attempt in attempts),
+        "n_evidence": sum(attempt.found_evidence(k) is not None for attempt in attempts),
+        "n_read": len(scores),
     }
     intervals = {}
-
-    def add_rate(name: str, group: Sequence[Attempt], values: Sequence[float]) -> None:
+    for name, measure in rates(k, grader).items():
+        counted = [(attempt, value) for attempt in attempts if (value := measure(attempt)) is not None]
+        values = [float(value) for _, value in counted]
         summary[name] = fmean(values) if values else None
         if values:
-            pages = [tuple(attempt.question.page_ids) or attempt.question.id for attempt in group]
-            intervals[name] = rate_interval(values, pages)
-
-    for cutoff in cutoffs:
-        add_rate(f"recall@{cutoff}", searched, [0 < (attempt.gold_rank or 0) <= cutoff for attempt in searched])
-    for name, metric in {
-        "accuracy": grader,
-        "exact_match": "exact_match",
-        "containment": "containment",
-        "f1": "f1",
-    }.items():
-        add_rate(name, read, [getattr(attempt.grade, metric) for attempt in read])
-    answers = [attempt.answer for attempt in read if attempt.answer]
-    for name, count in TOKEN_COUNTS.items():
-        counts = [value for answer in answers if (value := count(answer)) is not None]
-        summary[name] = fmean(counts) if counts and len(counts) == len(answers) else None
-    return summary | {"intervals": intervals}
+            intervals[name] = rate_interval(values, [cluster_of(attempt) for attempt, _ in counted])
+    answers, right = [attempt.answer for attempt, _ in scores if attempt.answer], sum(score for _, score in scores)
+    for name, cost in costs(price).items():
+        spent = [value for answer in answers if (value := cost(answer)) is not None]
+        known = bool(spent) and len(spent) == len(answers)
+        summary[name] = fmean(spent) if known else None
+        summary[f"{name}_per_correct"] = sum(spent) / right if known and right else None
+    causes = Counter(attempt.cause(grader, k) for attempt in ([attempt for attempt, _ in scores] or attempts))
+    traced = any(attempt.evidence for attempt in attempts)
+    return summary | {
+        "causes": {cause: causes[cause] for cause in WRONG_CAUSES} if traced else None,
+        "intervals": intervals,
+    }
 
 
-def _text_tokens(answer: AnswerRow) -> int | None:
-    if answer.input_tokens is None or answer.image_tokens is None:
-        return None
-    return answer.input_tokens - answer.image_tokens
+def costs(price: Price | None) -> dict[str, Callable[[AnswerRow], float | None]]:
+    def text_tokens(answer: AnswerRow) -> int | None:
+        return (
+            None
+            if answer.input_tokens is None or answer.image_tokens is None
+            else answer.input_tokens - answer.image_tokens
+        )
+
+    return {
+        "input_tokens": lambda answer: answer.input_tokens,
+        "text_tokens": text_tokens,
+        "image_tokens": lambda answer: answer.image_tokens,
+        "output_tokens": lambda answer: answer.output_tokens,
+        "usd": lambda answer: price.of(answer.input_tokens, answer.output_tokens) if price else None,
+        "searches": lambda answer: answer.searches,
+    }
 
 
-TOKEN_COUNTS: dict[str, Callable[[AnswerRow], int | None]] = {
-    "input_tokens": lambda answer: answer.input_tokens,
-    "text_tokens": _text_tokens,
-    "image_tokens": lambda answer: answer.image_tokens,
-    "output_tokens": lambda answer: answer.output_tokens,
-}
+def timing(attempts: Sequence[Attempt], grader: Grader) -> dict[str, float | None]:
+    """The reader's latency, as it was when each reply was first made."""
+    timed = [
+        (attempt.seconds, score)
+        for attempt in attempts
+        if attempt.seconds is not None and (score := attempt.score(grader)) is not None
+    ]
+    total, right = sum(seconds for seconds, _ in timed), sum(score for _, score in timed)
+    return {"seconds": total / len(timed) if timed else None, "seconds_per_correct": total / right if right else None}

@@ -6,15 +6,21 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from pixelrag.engine.keys import digest, digest_bytes
+from pixelrag.types import STORED_FILE
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+Turn = tuple[str, "list[str | Image]"]
+"""A role, and what it said."""
 
 
 @dataclass(frozen=True)
 class Prompt:
     system: str
     user: "list[str | Image]"
+    earlier: "tuple[Turn, ...]" = ()
+    """The turns of user and assistant that come before `user`."""
 
     @classmethod
     def joined(cls, system: str, pieces: "Iterable[str | Image]") -> Self:
@@ -27,15 +33,33 @@ class Prompt:
                 user.append(piece)
         return cls(system, user)
 
+    def followed_by(self, reply: str, pieces: "Iterable[str | Image]") -> "Prompt":
+        earlier = (*self.earlier, ("user", self.user), ("assistant", [reply]))
+        return Prompt(self.system, self.joined("", pieces).user, earlier)  # type: ignore[arg-type]
+
+    @property
+    def turns(self) -> list[Turn]:
+        system: list[Turn] = [("system", [self.system])] if self.system else []
+        return [*system, *self.earlier, ("user", self.user)]
+
     @property
     def images(self) -> "list[Image]":
-        return [piece for piece in self.user if not isinstance(piece, str)]
+        return [piece for _, pieces in self.turns for piece in pieces if not isinstance(piece, str)]
+
+    def without_images(self) -> "Prompt":
+        turns: list[Turn] = [
+            (role, [piece for piece in pieces if isinstance(piece, str)]) for role, pieces in self.turns
+        ]
+        return Prompt(self.system, turns[-1][1], tuple(turns[bool(self.system) : -1]))
 
     def digest(self) -> str:
-        pieces = [
-            piece if isinstance(piece, str) else [piece.size, digest_bytes(piece.tobytes())] for piece in self.user
-        ]
-        return digest([self.system, pieces])
+        return digest([[role, list(map(_mark, pieces))] for role, pieces in self.turns])
+
+
+def _mark(piece: "str | Image") -> object:
+    if isinstance(piece, str):
+        return piece
+    return [piece.size, digest_bytes(vars(piece)[STORED_FILE][1] if STORED_FILE in vars(piece) else piece.tobytes())]
 
 
 @dataclass(frozen=True)

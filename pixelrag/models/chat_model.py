@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from time import perf_counter
@@ -15,8 +16,9 @@ from pixelrag.engine.files import read_json, write_json
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Bundle, Context, keyed
 from pixelrag.models.chat import Chat, Prompt, Reply
-from pixelrag.models.checkpoint import Adapter, Checkpoint, adapter_folder, adapter_identity
+from pixelrag.models.checkpoint import Adapter, Checkpoint, ProcessorFiles, adapter_folder, adapter_identity
 from pixelrag.models.specs import ChatSpec, Price
+from pixelrag.models.tokens import TokenCounter
 from pixelrag.types import UserError
 
 T = TypeVar("T")
@@ -31,6 +33,8 @@ class ChatModel(Bundle):
     weights: Checkpoint | str
     """The checkpoint to load, or the name and revision that an endpoint serves."""
     adapter: Adapter | None = None
+    counter: ProcessorFiles | None = None
+    """For token counts that a server does not give."""
     setting: str = field(default="reader", compare=False)
     """Its section of the config, for messages."""
     price: Price | None = field(default=None, compare=False)
@@ -70,8 +74,9 @@ class Session:
         family = digest([REPLY_VERSION, keyed([model.spec, model.weights]), adapter_identity(model.adapter, context)])
         self._replies = context.store.cache / "replies" / family
         self._ledger = Ledger(model, context.store.cache / "spending" / f"{model.setting}.jsonl")
+        self._counter = model.counter and TokenCounter.of(model.counter.folder(), model.spec.thinking)
         self._chat: Chat | None = None
-        self._loading = threading.Lock()
+        self._alone = threading.Lock()
 
     def reply(self, prompt: Prompt) -> Reply:
         return self.ask(prompt, lambda reply: reply)
@@ -81,17 +86,29 @@ class Session:
         name = prompt.digest()
         path = self._replies / name[:2] / f"{name}.json"
         if path.exists():
-            return parse(Reply(**read_json(path)))
+            return parse(self._counted(prompt, Reply(**read_json(path))))
         self._ledger.require_room()
-        with self._loading:
+        with self._alone:
             chat = self._chat = self._chat or self.model.load(self.context)
-        start = perf_counter()
-        reply = chat.reply(prompt)
-        reply = replace(reply, seconds=perf_counter() - start)
-        self._ledger.add(reply)
-        parsed = parse(reply)
+        with self._alone if isinstance(self.model.weights, Checkpoint) else nullcontext():
+            start = perf_counter()
+            reply = chat.reply(prompt)
+            reply = replace(reply, seconds=perf_counter() - start)
+        self._ledger.add(counted := self._counted(prompt, reply))
+        parsed = parse(counted)
         write_json(path, asdict(reply))
         return parsed
+
+    def _counted(self, prompt: Prompt, reply: Reply) -> Reply:
+        """The server's counts stand, and the counter fills in the others."""
+        if not (counter := self._counter):
+            return reply
+        return replace(
+            reply,
+            input_tokens=reply.input_tokens or counter.input_tokens(prompt),
+            image_tokens=reply.image_tokens or counter.image_tokens(prompt),
+            output_tokens=reply.output_tokens or counter.text_tokens(reply.text),
+        )
 
     def map(self, function: Callable[[T], U], items: Sequence[T], description: str) -> list[U]:
         """In order, with as many at once as the model allows. On an error, calls in flight finish and are kept."""

@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 TINY = "tiny"
 TINY_VERSION = "tiny-1"  # bump it with any change to what tiny.py builds
-NEEDED_FILES = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(?P<subfolder>(/\w[\w.-]*)*)")
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -34,6 +33,7 @@ class ModelFiles(Input):
     downloads = True
     noun: ClassVar[str]
     expected: ClassVar[str]
+    patterns: ClassVar[tuple[str, ...]] = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
 
     name: str
     revision: str | None
@@ -54,7 +54,7 @@ class ModelFiles(Input):
         """The folder and identity of a whole copy on this machine."""
         local = Path(self.name).expanduser().absolute()
         if local.is_dir():
-            files = sorted(file for pattern in NEEDED_FILES for file in local.glob(pattern))
+            files = sorted(file for pattern in self.patterns for file in local.glob(pattern))
             checksums = file_checksums(local, files, self.cache)
             return (local, digest([(file.name, checksums[file]) for file in files])) if self.is_whole(local) else None
         if not (hub := HUB_NAME.fullmatch(self.name)):
@@ -80,7 +80,7 @@ class ModelFiles(Input):
             snapshot_download(
                 hub["repository"],
                 revision=self.revision,
-                allow_patterns=[prefix + pattern for pattern in NEEDED_FILES],
+                allow_patterns=[prefix + pattern for pattern in self.patterns],
                 ignore_patterns=f"{prefix}*/*",
             )
         except (OSError, errors.HFValidationError) as error:
@@ -104,6 +104,17 @@ class StoredAdapter(ModelFiles):
 
     def is_whole(self, folder: Path) -> bool:
         return (folder / ADAPTER_CONFIG).exists() and (folder / ADAPTER_WEIGHTS).exists()
+
+
+class ProcessorFiles(ModelFiles):
+    """Enough of a model to count its tokens."""
+
+    noun = "processor"
+    expected = "tokenizer.json and a processor's config"
+    patterns = ("tokenizer.json", "*processor_config.json")
+
+    def is_whole(self, folder: Path) -> bool:
+        return all(any(folder.glob(pattern)) for pattern in self.patterns)
 
 
 Adapter = Stage | StoredAdapter

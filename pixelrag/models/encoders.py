@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pixelrag.engine.keys import digest
-from pixelrag.engine.stage import Context, keyed
+from pixelrag.engine.stage import Bundle, Context, keyed
 from pixelrag.models.checkpoint import Adapter, Checkpoint, adapter_folder, adapter_identity
 from pixelrag.models.specs import EncoderSpec
 from pixelrag.types import UserError
@@ -50,8 +50,8 @@ def load_encoder(spec: EncoderSpec, checkpoint: Checkpoint, device: str, adapter
     return encoder.to(chosen).eval()
 
 
-@dataclass(frozen=True)
-class EncoderSource:
+@dataclass(frozen=True, eq=False)
+class EncoderSource(Bundle):
     """All that a set of vectors came from. An index loads its query encoder from this, so it cannot use another."""
 
     spec: EncoderSpec

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import openai
+from openai.types.chat import ChatCompletion
 
 from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, without_thinking
 from pixelrag.models.specs import ChatSpec
 from pixelrag.templates import data_uri
-from pixelrag.types import UserError, png_bytes
+from pixelrag.types import UserError, image_file, png_bytes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,9 +22,16 @@ class EndpointChat(Chat):
     def __init__(self, spec: ChatSpec, setting: str = "reader") -> None:
         self.spec, self.setting = spec, setting
         self._key = os.environ.get(spec.api_key_env, "").strip()
-        self.client = openai.OpenAI(
-            base_url=spec.base_url, api_key=self._key or "none", timeout=spec.timeout, max_retries=spec.retries
-        )
+        self._options: Any = {
+            "base_url": spec.base_url,
+            "api_key": self._key or "none",
+            "timeout": spec.timeout,
+            "max_retries": spec.retries,
+        }
+        self.client = openai.OpenAI(**self._options)
+
+    def async_client(self) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(**self._options)
 
     def check(self) -> None:
         """Raises a UserError if the server is unreachable, refuses the key, or does not have the model."""
@@ -48,7 +56,7 @@ class EndpointChat(Chat):
                 f"It lists: {', '.join(served[:10])}." if served else f"{self.setting}.base_url usually ends in /v1."
             )
             raise UserError(
-                f"The model {spec.model} is not available at {spec.base_url} ({self._describe(error)}). {listed}"
+                f"The model {spec.model} is not available at {spec.base_url} ({self.describe(error)}). {listed}"
             ) from error
         except (openai.APIError, ValueError):
             return  # busy or flaky: the run counts and retries such failures
@@ -62,10 +70,10 @@ class EndpointChat(Chat):
 
     def reply(self, prompt: Prompt) -> Reply:
         reply = self._complete(prompt, self.spec.max_tokens)
-        if reply.image_tokens is None and reply.input_tokens is not None and self.spec.split_tokens:
-            text_only = replace(prompt, user=[piece for piece in prompt.user if isinstance(piece, str)])
-            if text_tokens := self._complete(text_only, 1, need_text=False).input_tokens:
-                return replace(reply, image_tokens=reply.input_tokens - text_tokens)
+        unsplit = self.spec.split_tokens and reply.image_tokens is None
+        if unsplit and reply.input_tokens is not None:
+            text_tokens = self._complete(prompt.without_images(), 1, need_text=False).input_tokens
+            return replace(reply, image_tokens=reply.input_tokens - text_tokens) if text_tokens else reply
         return reply
 
     def _complete(self, prompt: Prompt, max_tokens: int, *, need_text: bool = True) -> Reply:
@@ -76,7 +84,7 @@ class EndpointChat(Chat):
             text = without_thinking(written)
             cut_off = self.spec.thinking and choice.finish_reason == "length" and "</think>" not in written
         except openai.APIError as error:
-            raise ChatError(self._describe(error)) from None
+            raise ChatError(self.describe(error)) from None
         except (AttributeError, IndexError, TypeError, ValueError):
             raise ChatError("the reply is not a chat completion") from None
         if need_text and (not text or cut_off):
@@ -91,25 +99,31 @@ class EndpointChat(Chat):
         )
 
     def _request(self, prompt: Prompt, max_tokens: int) -> Any:
-        user = [{"type": "text", "text": piece} if isinstance(piece, str) else _image(piece) for piece in prompt.user]
-        messages: Any = [
-            *([{"role": "system", "content": prompt.system}] if prompt.system else []),
-            {"role": "user", "content": user},
+        spec = self.spec
+        messages = [
+            {"role": role, "content": list(map(self._piece, pieces)) if role == "user" else pieces[0]}
+            for role, pieces in prompt.turns
         ]
-        thinking = self.spec.thinking
-        return self.client.chat.completions.create(
-            model=self.spec.model,
-            messages=messages,
-            temperature=self.spec.temperature,
-            max_tokens=max_tokens,
-            extra_body=None if thinking is None else {"chat_template_kwargs": {"enable_thinking": thinking}},
-        )
+        body = {
+            "model": spec.model,
+            "messages": messages,
+            "temperature": spec.temperature,
+            spec.max_tokens_name: max_tokens,
+        }
+        if spec.thinking is not None:
+            body["chat_template_kwargs"] = {"enable_thinking": spec.thinking}
+        if spec.seed is not None:
+            body["seed"] = spec.seed
+        # Not `chat.completions.create`, whose walk over the messages takes longer than a quick server does.
+        return self.client.post("/chat/completions", body=body, cast_to=ChatCompletion)
 
-    def _describe(self, error: Exception) -> str:
+    def _piece(self, piece: "str | Image") -> dict[str, Any]:
+        if isinstance(piece, str):
+            return {"type": "text", "text": piece}
+        file = ("image/png", png_bytes(piece)) if self.spec.png else image_file(piece)
+        return {"type": "image_url", "image_url": {"url": data_uri(*file)}}
+
+    def describe(self, error: Exception) -> str:
         """Servers echo keys in their errors."""
         message = str(error).replace(self._key, "[key]") if self._key else str(error)
         return " ".join(message.split())[:300]
-
-
-def _image(image: "Image") -> dict[str, Any]:
-    return {"type": "image_url", "image_url": {"url": data_uri("image/png", png_bytes(image))}}

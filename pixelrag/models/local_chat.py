@@ -69,8 +69,7 @@ class LocalChat(Chat):
         return inputs | extended | {"answer": ids[0]}
 
     def _inputs(self, prompt: Prompt) -> Any:
-        turns: dict[str, Sequence[Any]] = {"system": [prompt.system] if prompt.system else [], "user": prompt.user}
-        messages = [{"role": role, "content": self._content(pieces)} for role, pieces in turns.items() if pieces]
+        messages = [{"role": role, "content": self._content(pieces)} for role, pieces in prompt.turns]
         options = {} if self.spec.thinking is None else {"enable_thinking": self.spec.thinking}
         text = self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False, **options)
         images = {"images": prompt.images} if prompt.images else {}

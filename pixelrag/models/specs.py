@@ -1,15 +1,15 @@
 """Settings of encoders and readers."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
@@ -17,6 +17,19 @@ from pixelrag.types import Share, Spec, Unkeyed
 
 Dtype = Literal["float32", "bfloat16", "float16"]
 Role = Literal["query", "document"]
+
+
+def _plain_url(value: str | None) -> str | None:
+    if value is not None:
+        url = urlsplit(value)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("must look like http://HOST:PORT/PATH")
+        if url.username or url.query:
+            raise ValueError("must hold no credentials or query; put the key in the variable that api_key_env names")
+    return value
+
+
+PlainUrl = Annotated[str | None, AfterValidator(_plain_url)]
 
 
 class EncoderSpec(Spec):
@@ -83,25 +96,15 @@ class ChatSpec(Spec):
     dtype: Dtype = "float32"
     longest_edge: PositiveInt | None = None
 
-    base_url: Unkeyed[str | None] = None
+    base_url: Unkeyed[PlainUrl] = None
     api_key_env: Unkeyed[str] = "OPENAI_API_KEY"
     concurrency: Unkeyed[PositiveInt] = 16
     timeout: Unkeyed[PositiveFloat] = 300
     retries: Unkeyed[NonNegativeInt] = 4
+    seed: int | None = None
+    png: Unkeyed[bool] = False
+    max_tokens_name: Unkeyed[Literal["max_tokens", "max_completion_tokens"]] = "max_tokens"
     split_tokens: bool = False
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_plain_url(cls, value: str | None) -> str | None:
-        if value is not None:
-            url = urlsplit(value)
-            if url.scheme not in ("http", "https") or not url.hostname:
-                raise ValueError("must look like http://HOST:PORT/v1")
-            if url.username or url.query:
-                raise ValueError(
-                    "must hold no credentials or query; put the key in the variable that api_key_env names"
-                )
-        return value
 
     @model_validator(mode="after")
     def _endpoint_has_a_model(self) -> Self:

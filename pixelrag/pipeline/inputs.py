@@ -11,10 +11,13 @@ from pixelrag.corpus.specs import CorpusSpec
 from pixelrag.engine.files import read_users_text
 from pixelrag.engine.store import Store
 from pixelrag.models.chat_model import ChatModel
-from pixelrag.models.checkpoint import Adapter, Checkpoint, StoredAdapter
+from pixelrag.models.checkpoint import Adapter, Checkpoint, ProcessorFiles, StoredAdapter
 from pixelrag.models.specs import ChatSpec, EncoderSpec
 from pixelrag.pipeline.specs import RunSpec
+from pixelrag.qa.benchmarks.catalogue import Benchmark, BenchmarkPages
+from pixelrag.qa.benchmarks.output import PAGES
 from pixelrag.qa.questions import QuestionFile
+from pixelrag.qa.specs import ReaderSpec
 from pixelrag.types import UserError
 
 
@@ -23,6 +26,7 @@ class Inputs:
         self.spec, self.store = spec, Store(spec.store)
         self.checkpoint = cache(lambda name, revision: Checkpoint(name, revision, self.store.cache))
         self.adapter = cache(lambda name: StoredAdapter(name, None, self.store.cache) if name else None)
+        self._counter = cache(lambda name: ProcessorFiles(name, None, self.store.cache) if name else None)
         self.tile_folder = cache(lambda path: TileFolder(path, self.store.cache))
         self._corpora: dict[CorpusSpec, Corpus] = {}
         self._question_files: dict[Path, QuestionFile] = {}
@@ -42,12 +46,29 @@ class Inputs:
             )
         return self._question_files.setdefault(path, QuestionFile(path, self.store.cache, setting))
 
+    @cached_property
+    def test_questions(self) -> QuestionFile:
+        spec = self.spec.questions
+        if spec.benchmark is None:
+            return self.question_file(spec.path, "questions.path")
+        return Benchmark.of(spec.benchmark, spec.path, spec.images, spec.limit, self.store.cache)
+
+    @cached_property
+    def test_corpus(self) -> Corpus:
+        """A benchmark's own pages, unless a corpus is given."""
+        spec = self.spec.corpus
+        file = self.test_questions if self.spec.questions.benchmark and spec.path is None else None
+        if isinstance(file, Benchmark) and file.has_pages:
+            return BenchmarkPages(file.path.with_name(PAGES), spec, self.store, benchmark=file)
+        return self.corpus(spec, "corpus.path")
+
     def chat_model(self, section: ChatSpec, setting: str, adapter: Adapter | None = None) -> ChatModel:
         spec = self.spec.resolved(section)
         served = "@".join(filter(None, [spec.model, spec.revision]))
         weights = served if spec.base_url else self.checkpoint(spec.model, spec.revision)
         price = next((row for row in self.spec.prices if row.model == spec.model), None)
-        return ChatModel(spec, weights, adapter, setting, price)
+        counter = self._counter(section.counter) if isinstance(section, ReaderSpec) and spec.base_url else None
+        return ChatModel(spec, weights, adapter, counter, setting, price)
 
     @cached_property
     def prompts(self) -> dict[str, str]:

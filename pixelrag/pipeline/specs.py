@@ -9,22 +9,52 @@ from pixelrag.corpus.crawling.specs import CrawlSpec
 from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, PublishedSpec, RenderSpec, ShotSpec, TileSpec
 from pixelrag.demo.specs import DemoSpec
 from pixelrag.engine.tracking import WandbSpec
-from pixelrag.evaluation.scores import Grader
+from pixelrag.evaluation.specs import AgentSpec, CausesSpec, Grader, JudgeSpec, RagasSpec, ReportSpec
 from pixelrag.models.specs import ChatSpec, EncoderSpec, Price
+from pixelrag.qa.benchmarks.catalogue import BENCHMARKS
 from pixelrag.qa.specs import ReaderSpec
 from pixelrag.retrieval.specs import Bm25Spec, IndexSpec
 from pixelrag.synthesis.specs import DatastoreSpec, PairsSpec
 from pixelrag.training.specs import ReaderRecipeSpec, RecipeSpec
-from pixelrag.types import Spec, UserPath
+from pixelrag.types import Share, Spec, UserPath
 
-SHARED_SECTIONS = ("tiles", "chunks", "index", "published", "train", "pairs")
+SHARED_SECTIONS = ("tiles", "chunks", "index", "published", "train", "pairs", "reader", "agent")
 """Those that a system may change for itself, besides its encoder."""
 
-MODEL_SETTINGS = ("model", "revision", "thinking", "dtype", "longest_edge", "base_url", "api_key_env", "retries")
+MODEL_SETTINGS = (
+    "model",
+    "revision",
+    "thinking",
+    "dtype",
+    "longest_edge",
+    "base_url",
+    "api_key_env",
+    "retries",
+    "png",
+    "max_tokens_name",
+)
 
 
 class QuestionsSpec(Spec):
     path: UserPath | None = None
+
+
+class TestQuestionsSpec(QuestionsSpec):
+    benchmark: str | None = None
+    images: UserPath | None = None
+    limit: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _names_a_benchmark(self) -> Self:
+        if self.benchmark is not None and self.benchmark not in BENCHMARKS:
+            raise ValueError(f"there is no benchmark {self.benchmark}; choose from {', '.join(BENCHMARKS)}")
+        if self.benchmark is None and (self.images or self.limit):
+            raise ValueError("images and limit are for benchmarks; reader.sample reads fewer of your own questions")
+        return self
+
+    @property
+    def given(self) -> bool:
+        return bool(self.path or self.benchmark)
 
 
 class SourceSpec(Spec):
@@ -58,10 +88,12 @@ class SystemSpec(Spec):
     """What is indexed, how it is searched, and how the reader is shown it."""
 
     units: Literal["tiles", "chunks"] | None = None
-    retriever: Literal["dense", "bm25"] = "dense"
+    retriever: Literal["dense", "bm25", "oracle"] = "dense"
     tuned: bool = False
     adapter: str | None = None
     tuned_reader: bool = False
+    agentic: bool = False
+    seed: NonNegativeInt | None = None
     compression: float = Field(1, ge=1, le=256)
     # The run's sections of these names, with this system's own changes laid over them.
     tiles: TileSpec
@@ -70,7 +102,13 @@ class SystemSpec(Spec):
     published: PublishedSpec
     train: TrainSpec
     pairs: PairsSpec
+    reader: ReaderSpec
+    agent: AgentSpec
     encoder: EncoderSpec
+
+    @property
+    def is_trained(self) -> bool:
+        return self.tuned_reader or (self.tuned and not self.adapter)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -78,9 +116,11 @@ class SystemSpec(Spec):
             raise ValueError("bm25 needs units=chunks, and cannot be tuned")
         if self.units == "tiles" and not self.encoder.sees_images:
             raise ValueError(f"{self.encoder.name} is set up as a text encoder, so it cannot embed tiles")
+        if self.agentic and (self.retriever == "oracle" or not (self.units or self.agent.search_url)):
+            raise ValueError("an agent needs units to search, or agent.search_url")
         if self.adapter and not self.tuned:
             raise ValueError("an adapter takes the place of training, so set tuned=true")
-        if self.units != "tiles" and self.compression != 1:
+        if self.units == "chunks" and self.compression != 1:
             raise ValueError("compression applies to tiles only")
         return self
 
@@ -88,13 +128,14 @@ class SystemSpec(Spec):
 class RunSpec(Spec):
     title: str = "Pixels against text"
     corpus: CorpusSpec = CorpusSpec()
-    questions: QuestionsSpec = QuestionsSpec()
+    questions: TestQuestionsSpec = TestQuestionsSpec()
     demo: DemoSpec = DemoSpec()
     systems: tuple[str, ...] | None = Field(None, min_length=1)
     k: PositiveInt = 3
     depth: int = Field(100, ge=10)
     grader: Grader = "containment"
     seed: NonNegativeInt = 0
+    seeds: tuple[NonNegativeInt, ...] = ()
 
     tiles: TileSpec = TileSpec()
     render: RenderSpec = RenderSpec()
@@ -108,6 +149,11 @@ class RunSpec(Spec):
     datastore: DatastoreSpec = DatastoreSpec()
     reader: ReaderSpec = ReaderSpec()
     train_reader: ReaderRecipeSpec = ReaderRecipeSpec()
+    judge: JudgeSpec = JudgeSpec()
+    causes: CausesSpec = CausesSpec()
+    agent: AgentSpec = AgentSpec()
+    ragas: RagasSpec = RagasSpec()
+    report: ReportSpec = ReportSpec()
     prompts: UserPath | None = None
     prices: tuple[Price, ...] = ()
     system: dict[str, SystemSpec]
@@ -120,6 +166,7 @@ class RunSpec(Spec):
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     batch_size: PositiveInt = 16
     retry_failed: bool = True
+    max_failed_searches: Share = 0.1
     wandb: WandbSpec = WandbSpec()
     format: Literal["text", "json"] = "text"
 
@@ -157,6 +204,7 @@ class RunSpec(Spec):
     def endpoints(self) -> dict[str, ChatSpec]:
         """The served models that this config names, by their section."""
         sections = {"reader": self.reader, "pairs.writer": self.pairs.writer, "pairs.checker": self.pairs.checker}
+        sections |= {"judge": self.judge, "causes.verifier": self.causes.verifier}
         return {name: section for name, section in sections.items() if section.base_url}
 
     def chosen_systems(self) -> dict[str, SystemSpec]:
@@ -171,7 +219,12 @@ class RunSpec(Spec):
                 else []
             ),
         )
-        return {name: self.system[name] for name in names}
+        chosen: dict[str, SystemSpec] = {}
+        for name in names:
+            system = self.system[name]
+            repeats = {f"{name}@{seed}": system.model_copy(update={"seed": seed}) for seed in self.seeds}
+            chosen |= repeats if repeats and system.is_trained else {name: system}
+        return chosen
 
 
 def _overlay(section: Any, changes: Any) -> Any:

@@ -8,6 +8,7 @@ from pixelrag.pipeline.inputs import Inputs
 from pixelrag.pipeline.specs import SourceSpec, SystemSpec
 from pixelrag.qa.questions import Questions
 from pixelrag.qa.specs import PromptSpec
+from pixelrag.retrieval.retriever import IndexRetriever
 from pixelrag.synthesis.drafts import CorpusDrafts, Drafts
 from pixelrag.synthesis.filters import Answerable, AnswerTest, SelfContained
 from pixelrag.synthesis.imported import Imported, RowFiles
@@ -25,17 +26,18 @@ MAIN = "main"
 class TuningGraph:
     def __init__(self, inputs: Inputs, system: SystemSpec) -> None:
         self.inputs, self.system, self.spec = inputs, system, inputs.spec
+        self.seed = self.spec.seed if system.seed is None else system.seed
         self.sources: dict[str, SourceSpec] = {MAIN: system.train, **system.train.mix}
         self.weights = {name: source.weight for name, source in self.sources.items()} if system.train.mix else {}
 
     def train(self) -> Train:
         encoder, recipe = self.system.encoder.model_copy(update={"fp8": False}), self.system.train.narrowed(RecipeSpec)
         texts = self._text_pairs() if recipe.text_steps else None
-        return Train(self.pairs(), self.weights, self.inputs.weights(encoder), recipe, self.spec.seed, encoder, texts)
+        return Train(self.pairs(), self.weights, self.inputs.weights(encoder), recipe, self.seed, encoder, texts)
 
     def train_reader(self) -> TrainReader:
         """Its distractors are the base retriever's best other hits, unfiltered."""
-        reader, recipe = self.spec.reader, self.spec.train_reader
+        reader, recipe = self.system.reader, self.spec.train_reader
         if reader.backend == "openai":
             raise UserError("Only a local reader can be trained. Use reader=local, then serve the adapter.")
         pairs = self.pairs(max(recipe.tiles) - 1, filtered=False)
@@ -45,7 +47,7 @@ class TuningGraph:
             model=reader.model, dtype=reader.dtype, thinking=reader.thinking, longest_edge=reader.longest_edge
         )
         prompt = reader.narrowed(PromptSpec)
-        return TrainReader(pairs, self.weights, weights, recipe, self.spec.seed, chat, prompt, self.system.compression)
+        return TrainReader(pairs, self.weights, weights, recipe, self.seed, chat, prompt, self.system.compression)
 
     def pairs(self, negatives: int | None = None, *, filtered: bool = True) -> Pairs:
         count = self.system.train.negatives if negatives is None else negatives
@@ -83,9 +85,8 @@ class TuningGraph:
         if not negatives:
             return drafts
         search = search_of(system, max(spec.candidates, negatives + 1)).model_copy(update={"where": {}})
-        mined = Mined(
-            drafts, index_of(vectors_of(inputs, system, drafts.pool), system.index), search, system.train.validation
-        )
+        index = index_of(vectors_of(inputs, system, drafts.pool), system.index)
+        mined = Mined(drafts, IndexRetriever(index, search), system.train.validation)
         method = spec.false_negatives if filtered else "none"
         test = self._answer_test() if method == "model" else None
         return Negatives(mined, negatives, filtered and spec.drop_incomplete, test, method == "answer")

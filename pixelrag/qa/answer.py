@@ -1,17 +1,21 @@
 """The answer stage: the reader's reply to each question, given one system's top k."""
 
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from pixelrag.corpus.ranking import Ranking
-from pixelrag.corpus.shards import UnitStore
 from pixelrag.engine.stage import Context, Job, Outcome, Stage, limit_failures
 from pixelrag.engine.tables import read_rows, write_rows
 from pixelrag.models.chat import ChatError
 from pixelrag.models.chat_model import ChatModel, Session
-from pixelrag.qa.prompts import compress, reading_prompt
+from pixelrag.qa.prompts import outline, reading_prompt
 from pixelrag.qa.questions import GoldQuestion, Questions, sample
+from pixelrag.qa.showing import Showing
 from pixelrag.qa.specs import PromptSpec
-from pixelrag.types import Content
+from pixelrag.types import Content, UserError
 
 ANSWERS = "answers.parquet"
 
@@ -27,61 +31,82 @@ class AnswerRow:
     image_tokens: int | None = None
     output_tokens: int | None = None
     views: list[str] = field(default_factory=list)
-    seconds: float | None = None
+    prompt: list[str] = field(default_factory=list)
+    """See `outline`."""
+    searches: int | None = None
+    """How many an agent made."""
+    search_failed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Answer(Stage):
+class Answers(Stage):
+    """Its artefact holds `answers.parquet`. Seconds differ from run to run, so only the manifest has them."""
+
     name = "answer"
 
     questions: Questions
-    ranking: Ranking | None
-    k: int
-    compression: float
     reader: ChatModel
-    prompt: PromptSpec
     sample_size: int | None
     sample_seed: int
+    showing: Showing | None
 
     def check(self, context: Context) -> None:
-        self.reader.check(images=self.ranking is not None and self.ranking.units.noun == "tiles")
+        if not any(question.answers for question in self.questions.file.questions):
+            raise UserError(f"The questions of {self.questions.file} have no answers to grade. Set reader=none.")
+        pictured = any(question.image for question in self.questions.file.questions)
+        self.reader.check(images=pictured or (self.showing is not None and self.showing.has_images))
 
-    def build(self, job: Job) -> Outcome:
-        with self.ranking.units.store(job.context) if self.ranking else UnitStore(job.output) as store:
-            rows = self._answer_all(job.context, store)
-        write_rows(job.output / ANSWERS, AnswerRow, rows)
-        outcome = Outcome()
-        outcome.counts["questions"] = len(rows)
-        for row in rows:
+    def sampled(self, context: Context) -> list[GoldQuestion]:
+        return sample(self.questions.load(context), self.sample_size, self.sample_seed)
+
+    def write(self, folder: Path, timed: Sequence[tuple[AnswerRow, float | None]]) -> Outcome:
+        write_rows(folder / ANSWERS, AnswerRow, (row for row, _ in timed))
+        seconds = {row.question_id: round(taken, 3) for row, taken in timed if taken is not None}
+        outcome = Outcome(Counter(questions=len(timed)), details={"seconds": seconds})
+        for row, _ in timed:
             if row.error is not None:
                 outcome.fail(f"question {row.question_id}", row.error, transient=True)
         return outcome
 
-    def _answer_all(self, context: Context, store: UnitStore) -> list[AnswerRow]:
-        questions = sample(self.questions.load(context), self.sample_size, self.sample_seed)
-        hits = self.ranking.top(context, self.k) if self.ranking else {}
-        shown = {question.id: [hit.unit_id for hit in hits.get(question.id, [])] for question in questions}
-        units = store.find({unit for ids in shown.values() for unit in ids})
-        reader = Session(self.reader, context)
-
-        def answer(question: GoldQuestion) -> AnswerRow:
-            ids = shown[question.id]
-            if not units.keys() >= set(ids):
-                return AnswerRow(question.id, ids, error="a tile that was retrieved is not in published.tiles")
-            evidence = [compress(store.read(units[unit]).content(), self.compression) for unit in ids]
-            asked = Content(question.question, self.questions.image(context, question))
-            try:
-                reply = reader.reply(reading_prompt(asked, evidence, self.prompt))
-            except ChatError as error:
-                return AnswerRow(question.id, ids, error=str(error))
-            return AnswerRow(question.id, ids, **vars(reply))
-
-        return reader.map(answer, questions, self.name)
-
     def accept(self, outcome: Outcome) -> None:
-        limit_failures(
-            outcome, outcome.counts["questions"], self.reader.spec.max_failed, "reader calls", "reader.max_failed"
-        )
+        limit = self.reader.spec.max_failed
+        limit_failures(outcome, outcome.counts["questions"], limit, "reader calls", "reader.max_failed")
 
     def load(self, context: Context) -> list[AnswerRow]:
         return list(read_rows(context.folder(self) / ANSWERS, AnswerRow))
+
+
+@dataclass(frozen=True, eq=False)
+class Answer(Answers):
+    """A question whose search failed is not asked."""
+
+    version = 2
+
+    ranking: Ranking | None
+    k: int
+    prompt: PromptSpec
+
+    def build(self, job: Job) -> Outcome:
+        context, session = job.context, Session(self.reader, job.context)
+        hits, failed = (self.ranking.top(context, self.k), self.ranking.failures(context)) if self.ranking else ({}, {})
+        questions = [question for question in self.sampled(context) if question.id not in failed]
+        shown = {question.id: [hit.unit_id for hit in hits.get(question.id, [])] for question in questions}
+        everything = {unit for ids in shown.values() for unit in ids}
+        with self.showing.open(context, everything) if self.showing else nullcontext() as show:
+
+            def answer(question: GoldQuestion) -> tuple[AnswerRow, float | None]:
+                ids, asked = shown[question.id], self.questions.asked(context, question)
+                try:
+                    return self.read(session, question.id, asked, {name: show(name) for name in ids} if show else {})
+                except ChatError as error:
+                    return AnswerRow(question.id, ids, error=str(error)), None
+
+            return self.write(job.output, session.map(answer, questions, self.name))
+
+    def read(
+        self, session: Session, name: str, asked: Content, evidence: dict[str, Content]
+    ) -> tuple[AnswerRow, float | None]:
+        reply = session.reply(reading_prompt(asked, list(evidence.values()), self.prompt))
+        counts = reply.input_tokens, reply.image_tokens, reply.output_tokens
+        prompt = outline(asked, list(evidence.values()), self.prompt)
+        return AnswerRow(name, list(evidence), None, reply.text, *counts, reply.views, prompt), reply.seconds

@@ -1,4 +1,4 @@
-"""Reading questions from JSON Lines, JSON, CSV or Parquet, as people really save them."""
+"""Reading questions from JSON Lines, JSON, CSV, Excel or Parquet, as people really save them."""
 
 import ast
 import csv
@@ -6,18 +6,23 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from datetime import datetime, time
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
+from zipfile import BadZipFile
 
 from pixelrag.engine.files import read_users_text
 from pixelrag.engine.keys import digest
+from pixelrag.qa.metrics import LABEL, chosen_option
 from pixelrag.types import UserError
 
 MAX_BYTES = 2**30
 HEADER_SEARCH_ROWS = 20
+NO_HEADER = f"none of its first {HEADER_SEARCH_ROWS} rows is a header with `question` and `answer` columns."
 SEPARATORS = ",;\t|"
 ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d++)?+"""
 LISTED = re.compile(rf"\[\s*+(?:(?:{ITEM})[\s,]*+)++\]")
@@ -35,6 +40,20 @@ class Question:
     """The gold pages, as the file names them."""
     image: str | None
     evidence: str | None
+    options: list[str] = field(default_factory=list, kw_only=True)
+
+    @property
+    def with_options(self) -> str:
+        lettered = (
+            f"{letter}. {LABEL.sub('', text)}" for letter, text in zip(ascii_uppercase, self.options, strict=False)
+        )
+        return "\n".join([self.question, *lettered])
+
+    @property
+    def answer_texts(self) -> list[str]:
+        """The answers, with an option's letter replaced by its words."""
+        chosen = [chosen_option(answer, self.options) for answer in self.answers]
+        return [LABEL.sub("", self.options[number]) for number in chosen if number is not None] or self.answers
 
 
 def read_questions(path: Path) -> list[Question]:
@@ -55,6 +74,7 @@ def read_questions(path: Path) -> list[Question]:
 def _questions(records: Iterator[Record]) -> list[Question]:
     questions: dict[str, Question] = {}
     repeats: Counter[str] = Counter()
+    flaws = []
     for place, record in records:
         if not isinstance(record, Mapping):
             raise ValueError(f"{place} is not an object with `question` and `answers`.")
@@ -64,7 +84,9 @@ def _questions(records: Iterator[Record]) -> list[Question]:
         text, answers = _text(row.get("question")), _texts(row.get("answers", row.get("answer")))
         if not text or not answers:
             lacking = "`answers` (or `answer`)" if text else "`question`"
-            raise ValueError(f"{place} has no {lacking}. It has: {', '.join(row)}.")
+            flaws.append(f"{place} has no {lacking}. It has: {', '.join(row)}.")
+            if not text:
+                raise ValueError(flaws[-1])
         text = text.replace("\N{NO-BREAK SPACE}", " ")  # comes along when questions are pasted from a page
         image = _text(row.get("image")) or None
         identifier = _text(row.get("id"))
@@ -75,7 +97,12 @@ def _questions(records: Iterator[Record]) -> list[Question]:
         if identifier in questions:
             raise ValueError(f"{place} repeats the id {identifier!r}. Ids must differ.")
         pages, evidence = _texts(row.get("page")), _text(row.get("evidence")) or None
-        questions[identifier] = Question(identifier, text, answers, pages, image, evidence)
+        questions[identifier] = Question(
+            identifier, text, answers, pages, image, evidence, options=_texts(row.get("options"))
+        )
+    # A file with gold pages and no answers at all scores retrieval alone.
+    if flaws and (len(flaws) < len(questions) or not any(question.pages for question in questions.values())):
+        raise ValueError(flaws[0])
     return list(questions.values())
 
 
@@ -84,6 +111,8 @@ def _column(name: object) -> str:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
     if isinstance(value, float):
         # Tables turn a column of whole numbers with gaps into floats and NaN.
         return "" if value != value else str(int(value)) if value.is_integer() else str(value)
@@ -113,7 +142,17 @@ def _listed(cell: str) -> Any:
 
 
 def _json_records(path: Path) -> Iterator[Record]:
-    """Reads one JSON value after another, which covers both a list of objects and JSON Lines."""
+    for line, value in json_values(path):
+        if isinstance(value, dict) and isinstance(value.get("questions"), list):
+            value = _with_gold_pages(value["questions"], value.get("golden_mapping") or {})
+        if isinstance(value, list):
+            yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
+        else:
+            yield f"line {line}", value
+
+
+def json_values(path: Path) -> Iterator[tuple[int, Any]]:
+    """One JSON value after another, each with its line. That covers both a list of objects and JSON Lines."""
     text, decoder = read_users_text(path), json.JSONDecoder()
     position, line = 0, 1
     while (start := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
@@ -122,12 +161,7 @@ def _json_records(path: Path) -> Iterator[Record]:
             value, position = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise ValueError(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
-        if isinstance(value, dict) and isinstance(value.get("questions"), list):
-            value = _with_gold_pages(value["questions"], value.get("golden_mapping") or {})
-        if isinstance(value, list):
-            yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
-        else:
-            yield f"line {line}", value
+        yield line, value
         line += text.count("\n", start, position)
 
 
@@ -150,9 +184,7 @@ def _csv_records(path: Path) -> Iterator[Record]:
         if header:
             break
     else:
-        raise ValueError(
-            f"none of its first {HEADER_SEARCH_ROWS} rows is a header with `question` and `answer` columns."
-        )
+        raise ValueError(NO_HEADER)
     try:
         for row in rows:
             if any(cell.strip() for cell in row[len(header) :]):
@@ -165,7 +197,7 @@ def _csv_records(path: Path) -> Iterator[Record]:
         raise ValueError(f"line {rows.line_num} is not valid CSV: {error}.") from None
 
 
-def _find_header(rows: Iterator[list[str]]) -> list[str] | None:
+def _find_header(rows: Iterator[Sequence[Any]]) -> list[str] | None:
     for _ in range(HEADER_SEARCH_ROWS):
         try:
             header = [_column(cell) for cell in next(rows, [])]
@@ -176,6 +208,32 @@ def _find_header(rows: Iterator[list[str]]) -> list[str] | None:
                 raise ValueError(f"the header has two columns named `{repeated[0]}`.")
             return header
     return None
+
+
+def _excel_records(path: Path) -> Iterator[Record]:
+    """Of the one sheet that has a `question` column. A formula gives the value that was saved with it."""
+    from openpyxl import load_workbook
+
+    try:
+        book = load_workbook(path, read_only=True, data_only=True)
+    except (BadZipFile, KeyError):
+        raise ValueError("it is not an Excel workbook. Save it as .xlsx, or as CSV UTF-8.") from None
+    with closing(book):
+        sheets = {sheet.title: ([_shown(cell) for cell in row] for row in sheet.iter_rows()) for sheet in book}
+        headers = {title: header for title, rows in sheets.items() if (header := _find_header(rows))}
+        if len(headers) != 1:
+            raise ValueError(f"the sheets {', '.join(headers)} all have questions. Keep one." if headers else NO_HEADER)
+        [(title, header)] = headers.items()
+        for number, row in enumerate(sheets[title], 1):
+            if [_column(cell) for cell in row] != header:
+                yield f"row {number} under the header", dict(zip(header, row, strict=False))
+
+
+def _shown(cell: Any) -> Any:
+    """Excel stores a typed 12% as 0.12."""
+    if isinstance(cell.value, int | float) and "%" in (cell.number_format or ""):
+        return f"{100 * cell.value:.10g}%"
+    return "" if cell.value is None else cell.value
 
 
 def _parquet_records(path: Path) -> Iterator[Record]:
@@ -190,5 +248,6 @@ READERS = {
     ".json": _json_records,
     ".csv": _csv_records,
     ".tsv": _csv_records,
+    ".xlsx": _excel_records,
     ".parquet": _parquet_records,
 }

@@ -52,12 +52,19 @@ class QuestionFile(Input):
             return None
         return digest([[vars(question) for question in self.questions], self.image_checksums])
 
+    @property
+    def skipped(self) -> dict[str, int]:
+        """How many rows were left out, by reason."""
+        return {}
+
     def identity(self) -> str | None:
         return self._identity
 
     def obtain(self) -> None:
         problem = "is not a file" if self.path.exists() else "does not exist"
-        raise UserError(f"{self.setting}: {self.path} {problem}. Point it at a JSON Lines, JSON, CSV or Parquet file.")
+        raise UserError(
+            f"{self.setting}: {self.path} {problem}. Point it at a JSON Lines, JSON, CSV, Excel or Parquet file."
+        )
 
 
 @dataclass(frozen=True)
@@ -66,11 +73,19 @@ class GoldQuestion(Question):
 
     page_ids: list[str]
     """The gold pages that the corpus has."""
+    absent: int = 0
+    """How many it lacks."""
+
+    @property
+    def relevant(self) -> list[str]:
+        """With a stand-in for each absent page, which no ranking finds."""
+        return [*self.page_ids, *(f"absent-{number}" for number in range(self.absent))]
 
 
 @dataclass(frozen=True, eq=False)
 class Questions(Queries):
     name = "questions"
+    version = 2
 
     file: QuestionFile
     corpus: PageSet
@@ -88,7 +103,13 @@ class Questions(Queries):
         for question in self.file.questions:
             ids = list(dict.fromkeys(page.id for name in question.pages for page in located.get(name, [])))
             image = self._keep_image(question.image, job.output) if question.image else None
-            rows.append(GoldQuestion(**vars(replace(question, image=image)), page_ids=ids))
+            rows.append(
+                GoldQuestion(
+                    **vars(replace(question, image=image)),
+                    page_ids=ids,
+                    absent=sum(name not in located for name in question.pages),
+                )
+            )
         write_rows(job.output / QUESTIONS, GoldQuestion, rows)
         outcome = Outcome(details={"absent_pages": absent})
         outcome.counts.update(
@@ -112,6 +133,10 @@ class Questions(Queries):
     def queries(self, context: Context, *, images: bool) -> Iterator[tuple[str, Content]]:
         for question in self.load(context):
             yield question.id, Content(question.question, self.image(context, question) if images else None)
+
+    def asked(self, context: Context, question: GoldQuestion) -> Content:
+        """As a reader gets it. A search gets no options."""
+        return Content(question.with_options, self.image(context, question))
 
     def image(self, context: Context, question: GoldQuestion) -> "Image | None":
         return _open_image(context.folder(self) / question.image) if question.image else None

@@ -17,6 +17,7 @@ class PromptSpec(Spec):
 class ReaderSpec(PromptSpec, ChatSpec):
     backend: Literal["local", "openai", "none"] = "local"
     adapter: str | None = None
+    counter: str | None = None
     sample: PositiveInt | None = None
 
     @model_validator(mode="after")

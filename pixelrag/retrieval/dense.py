@@ -13,11 +13,12 @@ from pixelrag.engine.stage import Context, Job, Outcome
 from pixelrag.models.encoders import EncoderSource
 from pixelrag.retrieval.embed import Embed
 from pixelrag.retrieval.filters import allowed_rows
-from pixelrag.retrieval.index import IDS, Index, Matches, Searcher
+from pixelrag.retrieval.index import IDS, Index, Matches, Searcher, SearchError
 from pixelrag.retrieval.specs import Search
 from pixelrag.types import Content, UserError, batched
 
 if TYPE_CHECKING:
+    from pixelrag.models.encoder import Encoder
     from pixelrag.retrieval.vectors import Floats, Rows
 
 VectorSearcher = Callable[["Floats"], "tuple[Floats, Rows]"]
@@ -26,6 +27,18 @@ VectorSearcher = Callable[["Floats"], "tuple[Floats, Rows]"]
 QUERIES_PER_PASS = 16_384
 ENOUGH_TO_DIFFER = 8  # a few units may be true copies of each other
 SAMPLED_FOR_SAMENESS = 1024
+
+
+def _encode(encoder: "Encoder", queries: list[Content]) -> "list[Floats | SearchError]":
+    """A query that the encoder cannot take, such as a very thin picture, fails alone."""
+    import torch
+
+    try:
+        return list(encoder.encode(queries, "query"))
+    except (ValueError, torch.OutOfMemoryError) as error:
+        if len(queries) == 1:
+            return [SearchError(f"the query could not be encoded: {str(error).splitlines()[0]}")]
+    return [vector for query in queries for vector in _encode(encoder, [query])]
 
 
 class DenseIndex(Index):
@@ -45,10 +58,16 @@ class DenseIndex(Index):
         encoder = self.source.load(context, search.instruction)
         with self.open_for_vectors(context, search, self.source.fingerprint(context)) as search_vectors:
 
-            def search_contents(queries: Iterable[Content]) -> list[Matches]:
-                encoded = (encoder.encode(batch, "query") for batch in batched(queries, context.batch_size))
-                passes = batched(encoded, max(QUERIES_PER_PASS // context.batch_size, 1))
-                return [matches for blocks in passes for matches in search_vectors(np.concatenate(blocks))]
+            def search_contents(queries: Iterable[Content]) -> list[Matches | SearchError]:
+                encoded = (
+                    vector for batch in batched(queries, context.batch_size) for vector in _encode(encoder, batch)
+                )
+                found: list[Matches | SearchError] = []
+                for vectors in batched(encoded, QUERIES_PER_PASS):
+                    good = [vector for vector in vectors if not isinstance(vector, SearchError)]
+                    matches = iter(search_vectors(np.stack(good)) if good else ())
+                    found += [vector if isinstance(vector, SearchError) else next(matches) for vector in vectors]
+                return found
 
             yield search_contents
 

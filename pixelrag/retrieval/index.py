@@ -17,7 +17,12 @@ IDS = "ids.parquet"
 Matches = list[tuple[int, float]]
 """Row numbers in the index's `ids.parquet` with their scores, best first."""
 
-Searcher = Callable[[Iterable[Content]], list[Matches]]
+
+class SearchError(Exception):
+    """One query could not be searched. It stands in the place of that query's result."""
+
+
+Searcher = Callable[[Iterable[Content]], Sequence[Matches | SearchError]]
 """Gives at most `Search.depth` matches for each query."""
 
 

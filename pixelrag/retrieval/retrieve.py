@@ -1,52 +1,60 @@
 """The retrieve stage. It goes deep once, so that changing k never searches again."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
 from pixelrag.corpus.ranking import HITS, Hit, Queries, Ranking
-from pixelrag.corpus.render import Render
 from pixelrag.corpus.units import UnitStage
-from pixelrag.engine.stage import Context, Job, Outcome
-from pixelrag.engine.tables import write_rows
-from pixelrag.retrieval.filters import check_filter
-from pixelrag.retrieval.index import Index
-from pixelrag.retrieval.specs import Search
+from pixelrag.engine.planner import stored_state
+from pixelrag.engine.stage import Context, Job, Outcome, limit_failures
+from pixelrag.engine.tables import read_rows, write_rows
+from pixelrag.retrieval.index import SearchError
+from pixelrag.retrieval.retriever import Retriever
 
 
 @dataclass(frozen=True, eq=False)
 class Retrieve(Ranking):
     name = "retrieve"
 
-    index: Index
+    retriever: Retriever
     questions: Queries
-    search: Search
+    max_failed: float = field(default=0.1, compare=False)
 
     @property
     def units(self) -> UnitStage:
-        return self.index.indexed
+        return self.retriever.units
 
     def check(self, context: Context) -> None:
-        check_filter(self.search.where, tiles=isinstance(self.units, Render))
-        self.index.check_search(context, self.search)
+        self.retriever.check(context)
 
     def build(self, job: Job) -> Outcome:
         context = job.context
         ids = [identifier for identifier, _ in self.questions.queries(context, images=False)]
-        # As in the paper, a search over text is not given the question's picture.
-        queries = (query for _, query in self.questions.queries(context, images=self.units.noun == "tiles"))
+        hits: dict[str, list[Hit]] = {identifier: [] for identifier in ids}
+        wanted = set(ids)
+        if stored_state(self, context) == "retry":
+            wanted = set(self.failures(context))
+            for hit in read_rows(context.folder(self) / HITS, Hit):
+                hits[hit.question_id].append(hit)
+        queries = (query for identifier, query in self.questions.queries(context, images=True) if identifier in wanted)
         with (
-            self.index.open(context, self.search) as search,
-            tqdm(queries, total=len(ids), desc=self.name, unit="question", leave=False, mininterval=1) as progress,
+            self.retriever.open(context) as find,
+            tqdm(queries, self.name, len(wanted), leave=False, unit="question", mininterval=1) as progress,
         ):
-            found = search(progress)
-        rows = sorted({row for matches in found for row, _ in matches})
-        units = dict(zip(rows, self.index.locate(context, rows), strict=True))
-        hits = [
-            Hit(identifier, rank, units[row].unit_id, units[row].page_id, score)
-            for identifier, matches in zip(ids, found, strict=True)
-            for rank, (row, score) in enumerate(matches, 1)
-        ]
-        write_rows(job.output / HITS, Hit, hits)
-        return Outcome(Counter(questions=len(ids)))
+            found = find(progress)
+        outcome = Outcome(Counter(questions=len(ids)))
+        for identifier, scored in zip((name for name in ids if name in wanted), found, strict=True):
+            if isinstance(scored, SearchError):
+                outcome.fail(identifier, str(scored), transient=True)
+            else:
+                hits[identifier] = [
+                    Hit(identifier, rank, unit.unit_id, unit.page_id, score)
+                    for rank, (unit, score) in enumerate(scored, 1)
+                ]
+        write_rows(job.output / HITS, Hit, (hit for own in hits.values() for hit in own))
+        return outcome
+
+    def accept(self, outcome: Outcome) -> None:
+        limit_failures(outcome, outcome.counts["questions"], self.max_failed, "searches", "max_failed_searches")

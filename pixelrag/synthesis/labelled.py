@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pixelrag.corpus.pairs import Pair
-from pixelrag.corpus.shards import UNITS, Unit, UnitRow
+from pixelrag.corpus.shards import Unit, UnitRow
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Outcome
-from pixelrag.engine.tables import read_rows, select_rows
+from pixelrag.engine.tables import read_rows
+from pixelrag.qa.evidence import gold_units
 from pixelrag.qa.questions import GoldQuestion, Questions
 from pixelrag.retrieval.embed import Embed
 from pixelrag.retrieval.index import IDS
@@ -40,23 +41,16 @@ class Labelled(CorpusDrafts):
 
     def decide(self, context: Context, outcome: Outcome) -> Iterator[Pair | Dropped]:
         everything = self.questions.load(context)
-        pages = {page for question in everything for page in question.page_ids}
-        by_page: dict[str, list[UnitRow]] = {}
-        for row in select_rows(context.folder(self.units) / UNITS, UnitRow, "page_id", pages):
-            by_page.setdefault(row.page_id, []).append(row)
-        questions = []
-        for question in everything:
-            if by_page.keys() & question.page_ids:
-                questions.append(question)
-            else:
-                yield Dropped(question.id, question.question, "without_a_page")
-        candidates = [[row for page in question.page_ids for row in by_page.get(page, [])] for question in questions]
+        gold = gold_units(context, self.units, everything)
+        yield from (Dropped(given.id, given.question, "without_a_page") for given in everything if not gold[given.id])
+        questions = [question for question in everything if gold[question.id]]
+        candidates = [gold[question.id] for question in questions]
         chosen = self._closest(context, questions, candidates) if self.base else (rows[0] for rows in candidates)
         for given, row in zip(questions, chosen, strict=True):
             yield Pair(
                 given.id,
                 given.question,
-                given.answers,
+                given.answer_texts,
                 row.unit_id,
                 row.page_id,
                 [],

@@ -7,8 +7,8 @@ from pixelrag.corpus.pairs import Pair, is_held_out
 from pixelrag.engine.stage import Context, Outcome
 from pixelrag.models.chat_model import Session
 from pixelrag.qa.metrics import containment
-from pixelrag.retrieval.index import Index
-from pixelrag.retrieval.specs import Search
+from pixelrag.retrieval.index import SearchError
+from pixelrag.retrieval.retriever import Retriever
 from pixelrag.synthesis.drafts import Dropped, Step, limit_model_failures, named_ids, or_failed, query_of
 from pixelrag.synthesis.filters import AnswerTest
 
@@ -19,22 +19,22 @@ class Mined(Step):
 
     name = "mine"
 
-    index: Index
-    search: Search
+    retriever: Retriever
     validation: float
 
     def check(self, context: Context) -> None:
-        self.index.check_search(context, self.search)
+        self.retriever.check(context)
 
-    def decide(self, context: Context, outcome: Outcome) -> Iterator[Pair]:
+    def decide(self, context: Context, outcome: Outcome) -> Iterator[Pair | Dropped]:
         pairs = self.before.load(context)
-        with self.fetcher(context, named_ids(pairs)) as fetch, self.index.open(context, self.search) as search:
-            found = search(query_of(pair, fetch) for pair in pairs)
-        rows = sorted({row for matches in found for row, _ in matches})
-        units = dict(zip(rows, self.index.locate(context, rows), strict=True))
-        for pair, matches in zip(pairs, found, strict=True):
+        with self.fetcher(context, named_ids(pairs)) as fetch, self.retriever.open(context) as find:
+            found = find(query_of(pair, fetch) for pair in pairs)
+        for pair, scored in zip(pairs, found, strict=True):
+            if isinstance(scored, SearchError):
+                yield Dropped(pair.question_id, pair.question, "failed", str(scored))
+                continue
             share = 0 if is_held_out(pair.page_id, self.validation) else self.validation
-            hits = (units[row] for row, _ in matches)
+            hits = (hit for hit, _ in scored)
             others = [
                 hit.unit_id for hit in hits if hit.unit_id != pair.unit_id and not is_held_out(hit.page_id, share)
             ]

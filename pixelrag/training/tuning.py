@@ -63,6 +63,7 @@ class Tuning(CollectiveStage):
         if batches.size < recipe.batch_size:
             log.warning("Batches hold %d pairs, since there are questions about too few pages for more.", batches.size)
         held_out = validation_sample(self.pairs.split(context, VALIDATION), recipe.validation_size)
+        self.checkpoint.folder()  # the tiny model is made on first use, which must precede the ranks and the seed
         wandb = context.wandb if own_rank().number == 0 else WandbSpec()
         with (
             joined(context.device) as team,

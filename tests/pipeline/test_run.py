@@ -180,6 +180,13 @@ def test_killed_in_every_stage_and_rerun_equals_an_unbroken_run(finished, study,
     assert "resumed from step" in (tmp_path / "log").read_text()
 
     def artefacts(root):
-        return {path.parent.relative_to(root): checksums(path.parent) for path in root.glob("[!.]*/*/manifest.json")}
+        """Without the files that show how many seconds the reader took."""
+        found = {path.parent.relative_to(root): checksums(path.parent) for path in root.glob("[!.]*/*/manifest.json")}
+        [results] = root.glob("evaluate/*/results.json")
+        steady = {
+            name: {file: own[file] for file in own if not file.startswith(("results.", "report."))}
+            for name, own in found.items()
+        }
+        return steady, read_json(results) | {"timing": None}
 
     assert artefacts(store) == artefacts(finished[0])

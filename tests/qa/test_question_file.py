@@ -1,8 +1,10 @@
 import json
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from openpyxl import Workbook
 
 from pixelrag.qa.question_file import Question, read_questions
 from pixelrag.types import UserError
@@ -96,3 +98,26 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, name, content,
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=message):
         read_questions(tmp_path / name)
+
+
+def test_an_excel_workbook_as_people_fill_it(tmp_path):
+    book = Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("Quiz")
+    for row in (
+        ["My questions"],
+        [],
+        [None, "Question", "ANSWER "],
+        [None, "When?", 1984],
+        [],
+        [None, "Day?", datetime(2020, 3, 1)],
+        [None, "Share?", 0.125],
+    ):
+        sheet.append(row)
+    sheet.cell(sheet.max_row, 3).number_format = "0.0%"
+    book.save(tmp_path / "q.xlsx")
+    assert [row.answers for row in read_questions(tmp_path / "q.xlsx")] == [["1984"], ["2020-03-01"], ["12.5%"]]
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "q.xlsx")
+    with pytest.raises(UserError, match="Quiz, Quiz Copy all have questions"):
+        read_questions(tmp_path / "q.xlsx")

@@ -22,7 +22,7 @@ def draw(page: Page, tiles: TileSpec, spec: RenderSpec) -> Drawing:
     """Tiles run left to right, then down. Blank ones are left out."""
     image = picture(page, tiles)
     is_pdf = page.content.media_type == PDF
-    if is_pdf and tiles.pdf == "page":
+    if (tiles.pdf if is_pdf else tiles.pictures) == "page":
         boxes = [(0, 0, image.width, image.height)]
     else:
         height = min(image.height, spec.max_height)
@@ -52,10 +52,15 @@ def picture(page: Page, tiles: TileSpec) -> "Image":
             image = image.crop((0, 0, min(width, image.width), min(height, image.height)))
     else:
         image = load_image(page)
-        if image.width > tiles.width:
+        if tiles.pictures == "page":
+            image.thumbnail((LONGEST_WHOLE_PAGE, LONGEST_WHOLE_PAGE), Image.Resampling.LANCZOS)
+        elif image.width > tiles.width:
             height = max(round(image.height * tiles.width / image.width), 1)
             image = image.resize((tiles.width, height), Image.Resampling.LANCZOS)
-    longest = min(max(image.size), LONGEST_WHOLE_PAGE if page.content.media_type == PDF else tiles.height)
+    longest = min(
+        max(image.size),
+        LONGEST_WHOLE_PAGE if page.content.media_type == PDF or tiles.pictures == "page" else tiles.height,
+    )
     least = max(MIN_TILE_HEIGHT, longest // MAX_ASPECT)
     if min(image.size) >= least:
         return image

@@ -1,0 +1,3 @@
+# @package _global_
+title: MMLongBench-Doc
+questions: {benchmark: mmlongbench}

@@ -1,0 +1,6 @@
+# @package _global_
+title: MoNaCo
+questions: {benchmark: monaco}
+grader: monaco_f1
+systems: [pixel_agent, text_agent]
+reader: {max_tokens: 2048}

@@ -1,0 +1,5 @@
+# @package _global_
+title: Natural Questions
+questions: {benchmark: nq, limit: 1000}
+grader: judge
+judge: {rubric: judge_strict}

@@ -1,0 +1,108 @@
+"""From a system's settings to its answers and their scores."""
+
+from functools import cached_property
+from pathlib import Path
+
+from pixelrag.corpus.ranking import Ranking
+from pixelrag.evaluation.agent import Agent
+from pixelrag.evaluation.attempts import System
+from pixelrag.evaluation.evaluate import Evaluate
+from pixelrag.evaluation.ragas_scores import Ragas
+from pixelrag.evaluation.search_tools import HttpSearch, SearchTool, SystemSearch
+from pixelrag.models.chat_model import ChatModel
+from pixelrag.models.encoders import EncoderSource
+from pixelrag.pipeline.searching import SearchGraph
+from pixelrag.pipeline.specs import SystemSpec
+from pixelrag.qa.answer import Answer, Answers
+from pixelrag.qa.evidence import Evidence, MatchedEvidence, VerifiedEvidence
+from pixelrag.qa.grade import Grade, Judge
+from pixelrag.qa.showing import Showing
+from pixelrag.qa.specs import PromptSpec
+from pixelrag.types import UserError
+
+
+class ScoringGraph(SearchGraph):
+    def evaluate(self) -> Evaluate:
+        spec = self.spec
+        systems = {name: self._system(name, system) for name, system in self.systems.items()}
+        trained = [system for system in self.systems.values() if system.is_trained]
+        training = self.tuning(trained[0]).questions() if trained else None
+        scoring = spec.k, spec.grader, spec.causes.method
+        return Evaluate(self.questions, training, systems, *scoring, spec.title, self._model_names(), spec.report)
+
+    def _model_names(self) -> dict[str, str]:
+        spec, dense = (
+            self.spec,
+            {name: own for name, own in self.systems.items() if own.units and own.retriever == "dense"},
+        )
+        models = {name: system.encoder.name for name, system in dense.items()}
+        if spec.reader.backend != "none":
+            models["reader"] = spec.reader.model
+            models |= {
+                f"{name}'s reader": own.reader.model
+                for name, own in self.systems.items()
+                if own.reader.model != spec.reader.model
+            }
+            models |= {"judge": spec.resolved(spec.judge).model} if spec.grader == "judge" else {}
+        return {role: Path(name).name if name.startswith(("/", ".", "~")) else name for role, name in models.items()}
+
+    def _system(self, name: str, system: SystemSpec) -> System:
+        spec, showing = self.spec, self.showing(system)
+        ranking = self.ranking(system) if showing and not system.agentic else None
+        evidence = self._evidence(system, ranking, showing) if ranking and showing else None
+        repeats = name.rpartition("@")[0] if name not in spec.system else None
+        if system.reader.backend == "none":
+            if system.agentic:
+                raise UserError(f"{name} is an agent, so it needs a reader.")
+            return System(ranking, showing, None, evidence, repeats=repeats)
+        answers = self._answers(system, ranking, showing)
+        grades = Grade(answers, self._judge if spec.grader == "judge" else None)
+        ragas = None
+        if spec.ragas.enabled and showing:
+            encoder = spec.models.text_encoder
+            ragas = Ragas(
+                answers,
+                self._judge.model,
+                EncoderSource(encoder, self.inputs.weights(encoder), None),
+                spec.ragas.max_failed,
+            )
+        return System(ranking, showing, grades, evidence, ragas, answers.reader.price, repeats)
+
+    def showing(self, system: SystemSpec) -> Showing | None:
+        remote = system.agentic and system.agent.search_url
+        return Showing(self.indexed(system), system.compression) if system.units and not remote else None
+
+    def reader(self, system: SystemSpec) -> ChatModel:
+        stored = self.inputs.adapter(system.reader.adapter)
+        return self.inputs.chat_model(
+            system.reader, "reader", self.tuning(system).train_reader() if system.tuned_reader else stored
+        )
+
+    def _sample(self, system: SystemSpec) -> tuple[int | None, int]:
+        """Settings that play no part are zeroed, so that sweeping them reads nothing again."""
+        return system.reader.sample, self.spec.seed if system.reader.sample else 0
+
+    def _answers(self, system: SystemSpec, ranking: Ranking | None, showing: Showing | None) -> Answers:
+        shared = self.questions, self.reader(system), *self._sample(system), showing
+        if not system.agentic:
+            return Answer(*shared, ranking, self.spec.k if ranking else 0, system.reader.narrowed(PromptSpec))
+        agent = system.agent
+        tool: SearchTool = (
+            SystemSearch(self.retriever(system), showing, agent.k)
+            if showing
+            else HttpSearch(agent.search_url or "", agent.k, system.compression, system.reader.retries)
+        )
+        return Agent(*shared, tool, agent.max_searches, self.inputs.prompts["agent"])
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.inputs.chat_model(self.spec.judge, "judge"), self.inputs.prompts[self.spec.judge.rubric])
+
+    def _evidence(self, system: SystemSpec, ranking: Ranking, showing: Showing) -> Evidence | None:
+        causes = self.spec.causes
+        if causes.method != "model":
+            return MatchedEvidence(self.questions, ranking.units) if causes.method == "strings" else None
+        verifier, whole = self.inputs.chat_model(causes.verifier, "causes.verifier"), Showing(showing.units)
+        return VerifiedEvidence(
+            self.questions, ranking, whole, self.spec.depth, verifier, self._judge, *self._sample(system)
+        )

@@ -1,0 +1,1 @@
+"""Public benchmarks, converted once into question files."""
