@@ -8,7 +8,9 @@ TOKENS_PER_IMAGE = 100
 
 
 def pieces(request, kind):
-    return [piece[kind] for piece in request["messages"][-1]["content"] if piece["type"] == kind]
+    content = request["messages"][-1]["content"]
+    listed = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [piece[kind] for piece in listed if piece["type"] == kind]
 
 
 def text_of(request):

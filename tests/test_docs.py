@@ -9,6 +9,12 @@ from pixelrag.cli.config import known_keys, load_config
 ROOT = Path(__file__).parent.parent
 
 
+def twin(key):
+    """The key under which a section that repeats another's is documented."""
+    key = re.sub(r"^(judge|causes.verifier|pairs.writer|pairs.checker)\.", "reader.", key)
+    return key.replace(".text_encoder.", ".encoder.").replace("train_reader.", "train.")
+
+
 def test_the_reference_has_every_config_key_with_its_true_default():
     config, documented = load_config([]).model_dump(mode="json"), set()
     keys = (ROOT / "docs/configuration.md").read_text().partition("\n## Keys")[2]
@@ -18,7 +24,7 @@ def test_the_reference_has_every_config_key_with_its_true_default():
             actual, stated = reduce(dict.get, key.split("."), config), default.strip(" `")
             if stated and key not in ("store", "crawl.path"):
                 assert stated == str(actual) or yaml.safe_load(stated) == actual, key
-    assert documented == {key.replace(".text_encoder.", ".encoder.") for key in known_keys()}
+    assert documented == {key if key in documented else twin(key) for key in known_keys()}
 
 
 def test_links_between_pages_lead_somewhere():

@@ -220,6 +220,7 @@ def test_seeds_repeat_what_is_trained_and_give_its_spread(cli, study):
             "systems=[pixel,pixel_tuned]",
             "seeds=[0,1]",
             "train.steps=3",
+            "train.lr=0.05",
             "train.negatives=0",
         )
         / "results.json"

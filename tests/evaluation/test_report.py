@@ -74,7 +74,7 @@ def test_the_browser_finds_where_pixels_are_right_and_text_is_wrong(cli, server,
     settings = [
         f"corpus.path={encyclopedia / 'test'}",
         f"questions.path={encyclopedia / 'test.jsonl'}",
-        "+system.-sum={units:chunks}",
+        "+system={-sum:{units:chunks}}",
     ]
     folder = cli("run", "models=tiny", *settings, "systems=[-sum,pixel]", "wandb.mode=offline", *server.overrides)
     page.goto((folder / "report.html").as_uri())

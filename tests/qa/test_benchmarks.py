@@ -82,7 +82,7 @@ def test_livevqa_sends_its_photo_and_options_and_has_no_recall(cli, server, data
     kept = [
         row[level]
         for row in read_json(path)
-        if row["source"] in ("CNN", "BBC", "AP News")
+        if not row["img_path"].startswith(("forbes", "variety"))
         for level in ("level1_qa", "level2_qa")
     ]
     server.script = lambda request: "B"
@@ -140,10 +140,10 @@ def test_the_hubs_nq_and_mmsearch(load, home, tmp_path, from_hub):
         {"sample_id": str(n), "query": "?", "gt_answer": "yes", "alternative_gt_answers": ["aye"], "query_image": image}
         for n, image in enumerate([{"bytes": PHOTO, "path": None}, None])
     ]
-    assert [
-        (one.answers, bool(one.image))
-        for one in loaded("mmsearch", "end2end", {"end2end": searches, "rerank": [{"x": 1}]})
-    ] == [(["yes"], True), (["yes"], False)]
+    assert [(one.answers, bool(one.image)) for one in loaded("mmsearch", "end2end", {"end2end": searches})] == [
+        (["yes"], True),
+        (["yes"], False),
+    ]
 
 
 def test_evqa_from_its_home_or_with_local_photos(load, home, web, tmp_path, monkeypatch):

@@ -1,12 +1,13 @@
 """LiveVQA, in its three known layouts."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from pixelrag.qa.benchmarks.origin import Origin, Row
 from pixelrag.qa.benchmarks.output import Output, converted
 
-OUTLETS = ("cnn", "bbc", "ap", "ap news", "apnews", "associated press")
+OUTLETS = re.compile(r"(cnn|bbc|ap|apnews|associated press)(?![a-z])", re.IGNORECASE)  # then comes the desk: BBC Sport
 LEVELS = ("level1_qa", "level2_qa")
 
 
@@ -22,7 +23,7 @@ def livevqa(origin: Origin, out: Output) -> Iterator[Row]:
         return asked | {"page": row.get("corpus_url"), "image": Path(row["img_path"]).name}
 
     def convert(row: Row) -> list[Row] | None:
-        if row["source"].lower() not in OUTLETS:
+        if not OUTLETS.match(row["source"]):
             return None
         if LEVELS[0] not in row:
             return [question(row, None)]

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pixelrag.corpus.parsers import visible_text
 from pixelrag.qa.benchmarks.origin import Origin, Row
 from pixelrag.qa.benchmarks.output import Output, converted
 from pixelrag.types import UserError
@@ -24,19 +23,17 @@ def _md5(text: str) -> str:
 def nq(origin: Origin, out: Output) -> Iterator[Row]:
     """The hub's rows, the original release's, or NQ-open's, which name no page."""
 
+    def spanned(row: Row, span: Row) -> str:
+        """By tokens, since byte offsets drift in copies whose HTML has been encoded again."""
+        tokens = row["document_tokens"][span["start_token"] : span["end_token"]]
+        return " ".join(token["token"] for token in tokens if not token["html_token"])
+
     def convert(row: Row) -> Row | None:
         if "answer" in row:
             return {"question": row["question"], "answers": row["answer"]}
         if "question_text" in row:
-            name, question, url, page = (
-                row["example_id"],
-                row["question_text"],
-                row["document_url"],
-                row["document_html"].encode(),
-            )
-            spans = (annotation["short_answers"] for annotation in row["annotations"])
-            given = [[page[span["start_byte"] : span["end_byte"]].decode() for span in own] for own in spans]
-            given = [[visible_text(text) for text in own] for own in given]
+            name, question, url = row["example_id"], row["question_text"], row["document_url"]
+            given = [[spanned(row, span) for span in own["short_answers"]] for own in row["annotations"]]
         else:
             name, question, url = row["id"], row["question"]["text"], row["document"]["url"]
             given = [answers["text"] for answers in row["annotations"]["short_answers"]]
