@@ -19,6 +19,12 @@ models:
     document_instruction: ${models.encoder.document_instruction}
     implementation: ${models.encoder.implementation}
     fp8: ${models.encoder.fp8}
+  reranker: &reranker
+    name: Qwen/Qwen3-VL-Reranker-2B
+    family: qwen3_vl
+    dtype: bfloat16
+    depth: 20
+  text_reranker: *reranker
 
 reader:
   model: Qwen/Qwen3.5-4B

@@ -10,6 +10,10 @@ models:
     query_instruction: "query: "
     document_instruction: "passage: "
     max_tokens: 512
+  text_reranker:
+    name: cross-encoder/ms-marco-MiniLM-L6-v2
+    family: cross_encoder
+    depth: 10
 
 chunks:
   tokens: 500  # with its prefix, a chunk fits the text encoder

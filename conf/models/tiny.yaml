@@ -10,6 +10,8 @@ models:
     revision: null
     dtype: float32
     max_pixels: 65536
+  reranker: &reranker {name: tiny, dtype: float32, depth: 4}
+  text_reranker: *reranker
 
 reader:
   model: tiny

@@ -14,14 +14,14 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 from yaml import YAMLError
 
-from pixelrag.models.specs import EncoderSpec
-from pixelrag.pipeline.specs import RunSpec
+from pixelrag.models.specs import EncoderSpec, RerankerSpec
+from pixelrag.pipeline.specs import ModelsSpec, RunSpec
 from pixelrag.types import UserError
 
 GROUPS = ("benchmark", "crawl", "experiment", "index", "judge", "models", "reader", "recipe")
 FREE_TEXT = re.compile(
     r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|url_file|match|user_agent|adapter|prompts|(?:text_)?rows"
-    r"|images|counter|search_url|skip_titles|request|reader\.system"
+    r"|images|dump|counter|search_url|skip_titles|request|reader\.system"
     r"|published\.(?:tiles|index)|\w+_instruction)$"
 )
 TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|urls|sitemaps|feeds|where\.\w+)$")
@@ -73,7 +73,7 @@ def defaults(spec: type[BaseModel]) -> dict[str, Any]:
         elif not field.is_required():
             default = field.get_default(call_default_factory=True)
             values[name] = str(default) if isinstance(default, Path) else default
-    return values
+    return {name: value for name, value in values.items() if spec is not ModelsSpec or value is not None}
 
 
 def known_keys() -> list[str]:
@@ -82,7 +82,10 @@ def known_keys() -> list[str]:
             yield from flatten(value, f"{prefix}{name}.") if value and isinstance(value, dict) else [prefix + name]
 
     encoders = [f"models.{role}.{name}" for role in ("encoder", "text_encoder") for name in EncoderSpec.model_fields]
-    return sorted({*flatten(defaults(RunSpec), ""), *encoders})
+    rerankers = [
+        f"models.{role}.{name}" for role in ("reranker", "text_reranker") for name in RerankerSpec.model_fields
+    ]
+    return sorted({*flatten(defaults(RunSpec), ""), *encoders, *rerankers})
 
 
 def _unknown_key(key: str) -> UserError:

@@ -119,6 +119,7 @@ class Source(ABC):
     """CSS selectors of what this kind of source puts around its content."""
 
     needs_browser: bool = True
+    may_hold_pdfs: bool = True
 
     @abstractmethod
     def identity(self) -> str: ...

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from pixelrag.engine.plugins import Target
 from pixelrag.types import Share, Spec, Unkeyed, UserPath
 
 MIN_TILE_HEIGHT = 28  # as in the paper: a shorter strip is under one image patch
@@ -60,7 +61,22 @@ class ShotSpec(Spec):
     words: bool = False
 
 
-class ChunkSpec(Spec):
-    parser: Literal["trafilatura"] = "trafilatura"
+class CutSpec(Spec):
+    chunker: Literal["tokens", "heading", "page", "semantic"] = "tokens"
     tokens: int = Field(1024, ge=8)
+    overlap: NonNegativeInt = 0
+    title: bool = False
     max_failed: Unkeyed[Share] = 0.1
+
+    @model_validator(mode="after")
+    def _windows_advance(self) -> Self:
+        if self.overlap >= self.tokens:
+            raise ValueError("overlap must be less than tokens")
+        return self
+
+
+class ChunkSpec(CutSpec):
+    parser: Literal["trafilatura", "resiliparse", "visible", "html", "pdf", "mediawiki", "ocr"] | Target = "trafilatura"
+    dump: UserPath | None = None
+    ocr_language: str = Field("eng", pattern=r"^\w[\w+/]*$")
+    context: bool = False

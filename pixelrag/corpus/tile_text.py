@@ -1,6 +1,5 @@
 """The words that each tile shows, worked out on demand. For filtering and scoring, never for a pixel system."""
 
-import logging
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -18,8 +17,7 @@ from pixelrag.corpus.specs import RenderSpec, TileSpec
 from pixelrag.corpus.tile_parts import TILES, TileRow
 from pixelrag.engine.files import read_json, write_json
 from pixelrag.engine.tables import select_rows
-
-log = logging.getLogger(__name__)
+from pixelrag.types import UserError
 
 
 class TileWords:
@@ -29,7 +27,7 @@ class TileWords:
         self.folder, self.cache, self.corpus, self.tiles, self.spec = folder, cache, corpus, tiles, spec
 
     def texts(self, ids: Collection[str], workers: int) -> dict[str, str]:
-        """A tile of a picture, a scan or a page that cannot be laid out again is left out."""
+        """A tile of a picture or a scan is left out."""
         boxes: dict[str, list[TileRow]] = {}
         for tile in select_rows(self.folder / TILES, TileRow, "unit_id", ids):
             boxes.setdefault(page_of(tile.unit_id), []).append(tile)
@@ -63,7 +61,8 @@ class TileWords:
                             words = renderer.words(*pages_at(row.source)[row.page_id])
                             write_json(self._path(row.page_id), [[word.text, *word.box] for word in words])
                         except PageError as error:
-                            log.warning("%s could not be laid out again for its words: %s", row.source, error)
+                            # The page has been drawn once, so this will pass. Carrying on would change a score.
+                            raise UserError(f"{row.source} could not be laid out again: {error}. Run again.") from None
                         bar.update()
 
             with ThreadPoolExecutor(workers) as pool:

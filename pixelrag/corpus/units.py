@@ -2,13 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import ClassVar
 
 from pixelrag.corpus.corpus import Corpus, PageSet
 from pixelrag.corpus.shards import TEXT, UnitStore
+from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Outcome, Part, PartedStage, limit_failures
 from pixelrag.types import UserError
 
@@ -29,6 +31,14 @@ class UnitStage(PartedStage):
 
     def parts(self, context: Context) -> Iterable[Part]:
         return self.corpus.parts()
+
+    def shard_parts(self, context: Context) -> Iterator[Part]:
+        """For a stage that works through this one's shards. Each part's payload is a shard's name."""
+        files, kin = context.manifest(self).files, {part.name: part.kin for part in self.parts(context)}
+        with self.store(context) as store:
+            for shard, size in store.shard_sizes().items():
+                name = Path(shard).stem
+                yield Part(name, digest([shard, files[shard].sha256]), size, shard, kin.get(name, ()))
 
     def workers(self, context: Context) -> list[Context]:
         return [context] * context.workers

@@ -1,7 +1,9 @@
 """Runs a plan on this machine."""
 
+import gc
 import logging
 import shutil
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -31,6 +33,7 @@ def run(targets: Sequence[Stage], context: Context) -> None:
     _preflight(targets, context)
     for stage, _ in plan(targets, context):
         # Asked again at each turn: a retry upstream, or another process, may have changed the answer.
+        _release_gpu_memory()
         if isinstance(stage, CollectiveStage) and own_rank().number > 0:
             _assist(stage, context)
         elif stored_state(stage, context) != "cached":
@@ -44,6 +47,13 @@ def run(targets: Sequence[Stage], context: Context) -> None:
         manifest = context.manifest(stage)
         stage.accept(_outcome(manifest))
         _announce(manifest, "cached")
+
+
+def _release_gpu_memory() -> None:
+    """torch keeps what the last stage used, which the next one's workers could then not have."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def _written_at(stage: Stage, context: Context) -> int | None:
@@ -115,6 +125,7 @@ def _build(stage: Stage, context: Context, parts: list[StoredPart]) -> Record:
     job.scratch.mkdir(exist_ok=True)
     (aside / _call_for_help()).touch()
 
+    started = time.monotonic()
     outcome = stage.build(job)
     for part in parts:
         outcome.counts.update(part.record.counts)
@@ -127,6 +138,7 @@ def _build(stage: Stage, context: Context, parts: list[StoredPart]) -> Record:
         key=stage.key,
         settings=stage.settings(),
         parents=parents,
+        seconds=time.monotonic() - started + sum(part.record.seconds for part in parts),
         packages=_packages(),
         **vars(outcome),
     )

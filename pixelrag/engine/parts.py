@@ -1,6 +1,7 @@
 """Finding and building the parts of one stage. Any number of processes, on any nodes, may share that work."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -74,9 +75,13 @@ class Shelf:
         shutil.rmtree(aside, ignore_errors=True)
         aside.mkdir()
         try:
-            earlier = self._earlier(part)
+            earlier, started = self._earlier(part), time.monotonic()
             outcome = builder(PartJob(part, aside, earlier, advance))
-            record = seal(aside, Record(stage=self.stage.name, key=part.content, **vars(outcome)), earlier)
+            record = seal(
+                aside,
+                Record(stage=self.stage.name, key=part.content, seconds=time.monotonic() - started, **vars(outcome)),
+                earlier,
+            )
             folder = self.root / part.name / f"{part.content}-{record.transient_failures}"
             if folder.exists() and read_record(folder) is None:
                 shutil.rmtree(folder)

@@ -33,6 +33,8 @@ class Record(BaseModel):
     counts: dict[str, int] = {}
     failures: list[dict[str, Any]] = []
     details: dict[str, Any] = {}
+    seconds: float = 0
+    """Of work, summed over its parts."""
     packages: dict[str, str] = {}
     files: dict[str, StoredFile] = {}
 

@@ -2,13 +2,13 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from string import Template
 from typing import Any
 
 from pixelrag.engine.stage import Context, Job, Outcome
 from pixelrag.evaluation.search_tools import SearchTool, Tool
-from pixelrag.models.chat import ChatError, Prompt, Reply
+from pixelrag.models.chat import ChatError, Prompt, Reply, with_costs_of
 from pixelrag.models.chat_model import Session
 from pixelrag.qa.answer import AnswerRow, Answers
 from pixelrag.qa.questions import GoldQuestion
@@ -16,7 +16,6 @@ from pixelrag.retrieval.index import SearchError
 
 TRACES = "traces.jsonl"
 ACTION = re.compile(r"^[ *]*(search|answers?)\**:\**(.*)$", re.IGNORECASE | re.MULTILINE)
-COUNTED = ("input_tokens", "image_tokens", "output_tokens")
 LAST_TURN = "There are no searches left. Give your best answer now, on a line that starts with `Answers:`."
 
 
@@ -78,10 +77,7 @@ class Agent(Answers):
         except (ChatError, SearchError) as error:
             row = AnswerRow(question.id, shown, error=str(error), search_failed=isinstance(error, SearchError))
             return row, None, trace | {"error": str(error)}
-        totals = {name: _total([getattr(reply, name) for reply in replies]) for name in COUNTED}
-        row = AnswerRow(question.id, shown, None, reply.text, views=reply.views, prompt=transcript, **totals)
-        return replace(row, searches=len(replies) - 1), _total([reply.seconds for reply in replies]), trace
-
-
-def _total(values: list[Any]) -> Any:
-    return None if None in values else sum(values)
+        total = with_costs_of(reply, replies)
+        counts = total.input_tokens, total.image_tokens, total.output_tokens
+        row = AnswerRow(question.id, shown, None, reply.text, *counts, reply.views, transcript, len(replies) - 1)
+        return row, total.seconds, trace

@@ -14,6 +14,7 @@ from pixelrag.engine.tables import select_rows, write_rows
 from pixelrag.engine.tracking import tracked
 from pixelrag.evaluation.agent import TRACES, Agent
 from pixelrag.evaluation.attempts import PASS_MARK, Attempt, System
+from pixelrag.evaluation.indexing_cost import indexing_cost, indexing_seconds
 from pixelrag.evaluation.notes import describe_reading, run_notes
 from pixelrag.evaluation.ranking_metrics import write_trec
 from pixelrag.evaluation.scores import cluster_of, costs, rates, summarise, timing
@@ -121,22 +122,29 @@ class Evaluate(Stage):
                 log({f"{name}/{key}": value for name, own in scores.items() for key, value in own.items()})
 
     def _results(self, context: Context, attempts: Attempts, kinds: Mapping[str, str]) -> dict[str, Any]:
+        import numpy as np
+
         from pixelrag.evaluation.comparisons import across_seeds, compare
 
-        entries = {name: self._entry(name, own, kinds) for name, own in attempts.items()}
+        entries = {
+            name: self._entry(name, own, kinds) | indexing_cost(context, self.systems[name])
+            for name, own in attempts.items()
+        }
         oracles = [name for name, system in self.systems.items() if isinstance(system.ranking, Oracle)]
         clusters, measures = list(map(cluster_of, next(iter(attempts.values())))), rates(self.k, self.grader)
-        comparisons = [
-            asdict(comparison)
-            for metric in ("accuracy", f"recall@{self.k}")
-            for comparison in compare(
-                metric, {name: list(map(measures[metric], own)) for name, own in attempts.items()}, clusters
-            )
-        ]
-        repeats: dict[str, list[dict[str, Any]]] = {}
+        groups: dict[str, list[str]] = {}
         for name, system in self.systems.items():
-            if system.repeats:
-                repeats.setdefault(system.repeats, []).append(entries[name])
+            groups.setdefault(system.repeats or name, []).append(name)
+        comparisons: list[dict[str, Any]] = []
+        for metric in ("accuracy", f"recall@{self.k}"):
+            # A system's seeds compete as their mean, or the luckiest would win.
+            values = {
+                group: [list(map(measures[metric], attempts[name])) for name in names]
+                for group, names in groups.items()
+            }
+            means = {group: np.array(own, dtype=float).mean(axis=0).tolist() for group, own in values.items()}
+            comparisons += map(asdict, compare(metric, means, clusters))
+        repeats = {group: [entries[name] for name in names] for group, names in groups.items() if group not in entries}
         results = {
             "title": self.title,
             "k": self.k,
@@ -145,7 +153,10 @@ class Evaluate(Stage):
             "models": dict(self.models),
             "systems": entries,
             "oracles": oracles,
-            "timing": {name: timing(own, self.grader) for name, own in attempts.items()},
+            "timing": {
+                name: timing(own, self.grader) | {"index_seconds": indexing_seconds(context, self.systems[name])}
+                for name, own in attempts.items()
+            },
             "comparisons": comparisons,
             "seeds": {name: across_seeds(own) for name, own in repeats.items()},
             "pareto_front": pareto_front({name: entry for name, entry in entries.items() if name not in oracles}),
@@ -178,7 +189,9 @@ class Evaluate(Stage):
             tile.unit_id: tile.kind
             for tile in select_rows(context.folder(render) / TILES, TileRow, "unit_id", {*holders.values()})
         }
-        return {name: tiles[unit] for name, unit in holders.items()}
+        # The others stay in, or the table would hide every answer that the tiles lost.
+        others = {attempt.question.id: "in no tile" for attempt in first} if holders else {}
+        return others | {name: tiles[unit] for name, unit in holders.items()}
 
     def _answers(self, attempts: Attempts, kinds: Mapping[str, str]) -> Iterator[SystemAnswer]:
         for name, own in attempts.items():

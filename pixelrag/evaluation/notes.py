@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pixelrag.corpus.render import Render
 from pixelrag.engine.stage import Context, keyed
 from pixelrag.evaluation.attempts import Attempt, System
+from pixelrag.evaluation.indexing_cost import indexing_cost
 from pixelrag.qa.questions import GoldQuestion, Questions
 
+NOTABLE_CUT = 0.001
 FLAWS = ("truncated", "empty", "failed", "without_scripts")
 
 
@@ -42,7 +44,18 @@ def run_notes(
             if (failed := sum(bool(attempt.failure) for attempt in attempts[name]))
         ),
         *_judging(systems),
+        *_retrieving(context, systems),
     ]
+
+
+def _retrieving(context: Context, systems: Mapping[str, System]) -> Iterator[str]:
+    for name, system in systems.items():
+        if (cut := indexing_cost(context, system)["tokens_cut"] or 0) >= NOTABLE_CUT:
+            yield f"{name}: {cut:.1%} of the chunks' tokens are past the encoder's limit, and were not embedded."
+        for parent in system.ranking.parents() if system.ranking else ():
+            if weights := context.manifest(parent).details.get("weights"):
+                listed = ", ".join(f"{arm} {weight:g}" for arm, weight in weights.items())
+                yield f"{name}: the weights that were fitted on the training questions are {listed}."
 
 
 def _judging(systems: Mapping[str, System]) -> Iterator[str]:
@@ -75,13 +88,14 @@ def _reading(systems: Mapping[str, System], attempts: Mapping[str, list[Attempt]
 
 
 def _corpus(context: Context, systems: Mapping[str, System]) -> Iterator[str]:
-    stages = {system.units.key: system.units for system in systems.values() if system.units}
-    for stage in stages.values():
-        counts = context.manifest(stage).counts
-        flawed = [f"{counts[status]:,} {status.replace('_', ' ')}" for status in FLAWS if counts.get(status)]
-        yield f"{counts['pages']:,} pages gave {counts[stage.noun]:,} {stage.noun}" + (
-            f" (pages: {', '.join(flawed)})." if flawed else "."
-        )
+    users: dict[str, list[str]] = {}
+    for name, system in systems.items():
+        if stage := system.units:
+            counts = context.manifest(stage).counts
+            flawed = [f"{counts[status]:,} {status.replace('_', ' ')}" for status in FLAWS if counts.get(status)]
+            made = f"{counts['pages']:,} pages gave {counts[stage.noun]:,} {stage.noun}"
+            users.setdefault(made + (f" (pages: {', '.join(flawed)})" if flawed else ""), []).append(name)
+    yield from (f"{made} for {', '.join(names)}." for made, names in users.items())
 
 
 def _questions(questions: Sequence[GoldQuestion], training: Sequence[GoldQuestion]) -> Iterator[str]:

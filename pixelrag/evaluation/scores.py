@@ -23,8 +23,9 @@ FAILURES = ("page", "search", "reader", "judge")
 
 
 def cluster_of(attempt: Attempt) -> Hashable:
-    """Questions about one page succeed or fail together."""
-    return tuple(attempt.question.page_ids) or attempt.question.id
+    """Questions about one page, or one photo, succeed or fail together."""
+    question = attempt.question
+    return tuple(question.page_ids or question.pages) or question.image or question.id
 
 
 def rates(k: int, grader: Grader) -> dict[str, Measure]:

@@ -64,6 +64,7 @@ class HttpSearch(SearchTool):
     """Its results are kept, so that a rerun repeats only what failed."""
 
     url: str
+    revision: str | None
     k: int
     compression: float
     retries: int = field(compare=False)
@@ -76,7 +77,12 @@ class HttpSearch(SearchTool):
         with urllib3.PoolManager(retries=retry, timeout=TIMEOUT) as pool:
 
             def search(query: str) -> dict[str, Content]:
-                path = context.store.cache / "searches" / digest([self.url, self.k]) / f"{digest(query)}.json"
+                path = (
+                    context.store.cache
+                    / "searches"
+                    / digest([self.url, self.revision, self.k])
+                    / f"{digest(query)}.json"
+                )
                 if path.exists():
                     return self._results(read_json(path))
                 request = {"queries": [{"text": query}], "n_docs": self.k, "include_images": True}

@@ -24,6 +24,7 @@ class AgentSpec(Spec):
     k: PositiveInt = 5
     max_searches: PositiveInt = 20
     search_url: PlainUrl = None
+    search_revision: str | None = None
 
 
 class RagasSpec(Spec):

@@ -21,7 +21,15 @@ CAUSES = {
     "model": "Counts of questions. Lost: from no retrieved unit alone could the verifier answer. "
     "Misread: such a unit was shown.",
 }
+SHARES = ("words_lost", "answers_lost", "tokens_cut")
+INDEXING = (
+    "Seconds are summed over workers, without training. Lost: the percentage of the source's visible words, and of the "
+    "answers among them, that are in no unit. Cut: of the chunks' tokens, those past the encoder's limit."
+)
 HEADINGS = {
+    "index_bytes": "MB",
+    "index_seconds": "Seconds",
+    "index_model_tokens": "Model tokens",
     "n": "n",
     "n_read": "Read",
     "n_evidence": "Traced",
@@ -77,6 +85,10 @@ def cell(entry: Mapping[str, Any], key: str) -> Cell:
     if key in entry["intervals"]:
         low, high = entry["intervals"][key]
         return Cell(f"{100 * value:.1f}", f"{100 * low:.0f}–{100 * high:.0f}")
+    if key in SHARES:
+        return Cell(f"{100 * value:.1f}")
+    if key == "index_bytes":
+        return Cell(f"{value / 1e6:,.1f}")
     if key == "failed" and value:
         return Cell(str(value), ", ".join(f"{count} {kind}" for kind in FAILURES if (count := entry["failures"][kind])))
     return Cell(f"{value:,.0f}" if isinstance(value, int) or value >= 100 or "tokens" in key else f"{value:.3g}")
@@ -127,6 +139,7 @@ def tables(results: Results) -> list[Table]:
         if entry["causes"]
     }
     ragas = {name: entry | {"failed_scores": entry["failures"]["ragas"]} for name, entry in systems.items()}
+    indexing = [f"recall@{k}", "accuracy", "index_seconds", "index_bytes", "index_model_tokens", "pages_empty", *SHARES]
     every = [
         main_table(results),
         _comparisons(results),
@@ -144,6 +157,7 @@ def tables(results: Results) -> list[Table]:
             [*WRONG_CAUSES, "unchecked"],
             CAUSES[results["causes"]],
         ),
+        _by_system("indexing", "Indexing", timed, ["failed"], indexing, INDEXING),
         _by_kind(results),
         _by_system("ragas", "ragas", ragas, ["failed", "failed_scores"], METRICS),
     ]
@@ -151,11 +165,14 @@ def tables(results: Results) -> list[Table]:
 
 
 def _comparisons(results: Results) -> Table:
+    failures = [
+        (own, entry["failed"]) for name, entry in results["systems"].items() for own in (name, name.rpartition("@")[0])
+    ]
     rows = [
         [
             Cell(f"{heading(pair['metric'])}: {pair['better']} over {pair['worse']}"),
             Cell(f"{pair['n']:,}"),
-            Cell(str(max(results["systems"][pair[side]]["failed"] for side in ("better", "worse")))),
+            Cell(str(max(failed for name, failed in failures if name in (pair["better"], pair["worse"])))),
             Cell(
                 f"{100 * pair['difference']:+.1f}",
                 "{:+.0f} to {:+.0f}".format(*(100 * bound for bound in pair["interval"])),

@@ -23,11 +23,12 @@ def pareto_front(systems: Mapping[str, Mapping[str, Any]]) -> list[str]:
 def verdict(results: Mapping[str, Any]) -> Iterator[str]:
     """For each main measure, the best system against each of the others. Oracles do not compete."""
     for metric in dict.fromkeys(comparison["metric"] for comparison in results["comparisons"]):
-        rivals = {
-            name: entry[metric]
-            for name, entry in results["systems"].items()
-            if entry[metric] is not None and name not in results["oracles"]
+        scores = {name: entry[metric] for name, entry in results["systems"].items()}
+        scores |= {name: spread[metric]["mean"] for name, spread in results["seeds"].items() if metric in spread}
+        compared = {
+            pair[side] for pair in results["comparisons"] if pair["metric"] == metric for side in ("better", "worse")
         }
+        rivals = {name: score for name, score in scores.items() if name in compared and name not in results["oracles"]}
         if len(rivals) < 2:
             continue
         best = max(rivals, key=rivals.__getitem__)

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import Protocol
 
 import numpy as np
@@ -27,7 +28,7 @@ class Document(Protocol):
 
 class BulkEncoder:
     def __init__(self, encoder: Encoder, batch_size: int, decoders: int) -> None:
-        self.encoder, self.batch_size, self.decoders = encoder, batch_size, decoders
+        self.encoder, self.batch_size, self.decoders = encoder, batch_size, decoders if encoder.prepares_apart else 0
         encoder.accelerate()
 
     @torch.inference_mode()
@@ -43,21 +44,21 @@ class BulkEncoder:
                 batches,
                 self.decoders,
             )
-            for batch, tensors in zip(batches, prepared, strict=True):
-                try:
-                    blocks.append(self.encoder(tensors))
-                except torch.OutOfMemoryError:
-                    self._shrink(len(batch))
-                    break
-                advance(len(batch))
+            with closing(prepared):
+                for batch, tensors in zip(batches, prepared, strict=True):
+                    try:
+                        blocks.append(self.encoder(tensors))
+                    except torch.OutOfMemoryError:
+                        self._shrink(len(batch))
+                        break
+                    advance(len(batch))
         return self.encoder.checked(torch.cat(blocks))[np.argsort(order)]
 
     def _sizes(self, documents: Sequence[Document]) -> list[int]:
         """Pixels or tokens."""
         if documents[0].image_size() is not None:
             return [math.prod(document.image_size() or ()) for document in documents]
-        texts = [document.content().text for document in documents]
-        return [len(ids) for ids in self.encoder.tokenizer(texts, add_special_tokens=False)["input_ids"]]
+        return self.encoder.token_counts([document.content().text for document in documents])
 
     def _shrink(self, failed: int) -> None:
         if failed == 1 or self.batch_size == 1:

@@ -1,15 +1,17 @@
 """The interface of chat models, in process or served."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from pixelrag.engine.keys import digest, digest_bytes
 from pixelrag.types import STORED_FILE
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+COSTS = ("input_tokens", "image_tokens", "output_tokens", "seconds")
 
 Turn = tuple[str, "list[str | Image]"]
 """A role, and what it said."""
@@ -21,6 +23,8 @@ class Prompt:
     user: "list[str | Image]"
     earlier: "tuple[Turn, ...]" = ()
     """The turns of user and assistant that come before `user`."""
+    confidence: bool = False
+    """Whether the reply must come with its `logprob`."""
 
     @classmethod
     def joined(cls, system: str, pieces: "Iterable[str | Image]") -> Self:
@@ -53,7 +57,9 @@ class Prompt:
         return Prompt(self.system, turns[-1][1], tuple(turns[bool(self.system) : -1]))
 
     def digest(self) -> str:
-        return digest([[role, list(map(_mark, pieces))] for role, pieces in self.turns])
+        return digest(
+            [[role, list(map(_mark, pieces))] for role, pieces in self.turns] + [["logprob"]] * self.confidence
+        )
 
 
 def _mark(piece: "str | Image") -> object:
@@ -73,6 +79,14 @@ class Reply:
     views: list[str] = field(default_factory=list)
     """The resolution at which the model got each image."""
     seconds: float | None = None
+    logprob: float | None = None
+    """The mean over its tokens."""
+
+
+def with_costs_of(reply: Reply, replies: Sequence[Reply]) -> Reply:
+    """The reply, charged for all of `replies`. A cost that any of them lacks is unknown."""
+    costs: dict[str, Any] = {name: [getattr(each, name) for each in replies] for name in COSTS}
+    return replace(reply, **{name: None if None in spent else sum(spent) for name, spent in costs.items()})  # type: ignore[arg-type]
 
 
 class ChatError(Exception):
@@ -83,6 +97,11 @@ class Chat(ABC):
     @abstractmethod
     def reply(self, prompt: Prompt) -> Reply:
         """Raises ChatError on failure."""
+
+
+def is_still_thinking(text: str, *, opened: bool) -> bool:
+    """`opened` says that the template opened the thinking block, and that the reply ran out of tokens."""
+    return (opened or "<think>" in text) and "</think>" not in text
 
 
 def without_thinking(text: str) -> str:

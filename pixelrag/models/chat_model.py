@@ -43,6 +43,8 @@ class ChatModel(Bundle):
         name = self.setting
         if self.spec.max_usd is not None and self.price is None:
             raise UserError(f"{name}.max_usd needs a row for {self.spec.model} in `prices`.")
+        if self.counter:
+            TokenCounter.of(self.counter.folder(), None)
         if not isinstance(self.weights, Checkpoint):
             if self.adapter:
                 raise UserError(f"An endpoint cannot be given an adapter. Serve it there, and name it in {name}.model.")
@@ -113,7 +115,7 @@ class Session:
     def map(self, function: Callable[[T], U], items: Sequence[T], description: str) -> list[U]:
         """In order, with as many at once as the model allows. On an error, calls in flight finish and are kept."""
         threads = 1 if isinstance(self.model.weights, Checkpoint) else self.model.spec.concurrency
-        return list(tqdm(_map(function, items, threads), description, len(items), leave=False, mininterval=1))
+        return list(tqdm(_map(function, items, threads), description, len(items), leave=False, delay=1, mininterval=1))
 
 
 def _map(function: Callable[[T], U], items: Sequence[T], threads: int) -> Iterator[U]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pixelrag.engine.files import read_json
 from pixelrag.engine.inputs import Input, file_checksums
 from pixelrag.engine.keys import digest
+from pixelrag.engine.plugins import Plugin
 from pixelrag.engine.stage import Context, Stage, keyed
 from pixelrag.types import UserError
 
@@ -34,6 +35,7 @@ class ModelFiles(Input):
     noun: ClassVar[str]
     expected: ClassVar[str]
     patterns: ClassVar[tuple[str, ...]] = ("*.json", "*.safetensors", "*.txt", "*.model", "*.jinja")
+    ignored: ClassVar[tuple[str, ...]] = ("*/*",)
 
     name: str
     revision: str | None
@@ -56,7 +58,11 @@ class ModelFiles(Input):
         if local.is_dir():
             files = sorted(file for pattern in self.patterns for file in local.glob(pattern))
             checksums = file_checksums(local, files, self.cache)
-            return (local, digest([(file.name, checksums[file]) for file in files])) if self.is_whole(local) else None
+            return (
+                (local, digest([(str(file.relative_to(local)), checksums[file]) for file in files]))
+                if self.is_whole(local)
+                else None
+            )
         if not (hub := HUB_NAME.fullmatch(self.name)):
             return None
         from huggingface_hub import constants
@@ -81,7 +87,7 @@ class ModelFiles(Input):
                 hub["repository"],
                 revision=self.revision,
                 allow_patterns=[prefix + pattern for pattern in self.patterns],
-                ignore_patterns=f"{prefix}*/*",
+                ignore_patterns=[prefix + pattern for pattern in self.ignored],
             )
         except (OSError, errors.HFValidationError) as error:
             raise UserError(
@@ -164,4 +170,53 @@ class Checkpoint(ModelFiles):
         tokenizer = Tokenizer.from_file(str(self.folder() / "tokenizer.json"))
         tokenizer.no_truncation()
         tokenizer.no_padding()
+        return tokenizer
+
+
+class SentenceCheckpoint(Checkpoint):
+    """Its pooling and projections are in subfolders."""
+
+    patterns = (*Checkpoint.patterns, "[0-9]_*/*.json", "[0-9]_*/*.safetensors")
+    ignored = ("[!0-9]*/*",)
+
+    def is_whole(self, folder: Path) -> bool:
+        modules = read_json(folder / "modules.json") if (folder / "modules.json").exists() else []
+        needed = (module["path"] for module in modules if not module["type"].endswith("Normalize"))
+        return super().is_whole(folder) and all((folder / path).is_dir() for path in needed)
+
+
+class RemoteCodeCheckpoint(Checkpoint):
+    expected = "config.json, its Python files and safetensors weights"
+    patterns = (*Checkpoint.patterns, "*.py")
+
+    def is_whole(self, folder: Path) -> bool:
+        return all(any(folder.glob(pattern)) for pattern in ("config.json", "*.py", "*.safetensors"))
+
+
+@dataclass(eq=False)
+class Elsewhere(Checkpoint):
+    """A served model, or a user's own, of which we have no files. Its chunks are measured in words."""
+
+    downloads = False
+
+    plugin: Plugin | None = None
+
+    def identity(self) -> str | None:
+        return self.plugin.identity() if self.plugin else f"{self.name}@{self.revision}"
+
+    def obtain(self) -> None:
+        assert self.plugin is not None
+        self.plugin.obtain()
+
+    def folder(self) -> Path:
+        return self.cache
+
+    def config(self) -> dict[str, Any]:
+        return {}
+
+    def tokenizer(self) -> "Tokenizer":
+        from tokenizers import Tokenizer, models, pre_tokenizers
+
+        tokenizer = Tokenizer(models.WordLevel({"?": 0}, unk_token="?"))
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         return tokenizer

@@ -16,10 +16,17 @@ from pixelrag.types import Content, UserError
 Batch = dict[str, Tensor]
 
 
+class EncodingError(UserError):
+    """These items could not be encoded just now, and others may be."""
+
+
 class Encoder(nn.Module, ABC):
     text_lora_targets: ClassVar[str]
     vision_lora_targets: ClassVar[str | None] = None
     """Regular expressions over the module names of `model`."""
+
+    prepares_apart: ClassVar[bool] = True
+    """Whether `prepare` may run in another process."""
 
     model: Any
     tokenizer: Any
@@ -56,6 +63,22 @@ class Encoder(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @property
+    def max_tokens(self) -> int:
+        return min(self.spec.max_tokens, self.tokenizer.model_max_length)
+
+    def token_counts(self, texts: Sequence[str]) -> list[int]:
+        """Words, where there is no tokenizer."""
+        if self.tokenizer is None:
+            return [len(text.split()) for text in texts]
+        return [len(ids) for ids in self.tokenizer(list(texts), add_special_tokens=False)["input_ids"]]
+
+    def text_room(self) -> int | None:
+        """How many of a document's tokens are encoded, if that is known."""
+        if self.tokenizer is None or not self.prepares_apart:
+            return None
+        return self.max_tokens - len(self.tokenizer(self.instruction("document"))["input_ids"])
 
     def accelerate(self) -> None:
         """Spends time now to go faster over many batches, where that is possible."""

@@ -1,15 +1,16 @@
 """Checking and loading an encoder of any family. Importing this does not import torch."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Bundle, Context, keyed
 from pixelrag.models.checkpoint import Adapter, Checkpoint, adapter_folder, adapter_identity
 from pixelrag.models.specs import EncoderSpec
-from pixelrag.types import UserError
+from pixelrag.types import Content, UserError, batched
 
 if TYPE_CHECKING:
     from pixelrag.models.encoder import Encoder
@@ -18,14 +19,22 @@ CLASSES = {
     "qwen3_vl": ("qwen", "QwenEncoder"),
     "siglip": ("siglip", "SiglipEncoder"),
     "mean_pooled": ("mean_pooled", "MeanPooledEncoder"),
+    "sentence_transformers": ("other_encoders", "SentenceEncoder"),
+    "visrag": ("other_encoders", "VisragEncoder"),
+    "openai": ("other_encoders", "EndpointEncoder"),
+    "plugin": ("other_encoders", "PluginEncoder"),
 }
+OWN_TYPES = ("qwen3_vl", "siglip")
+"""Families that are named after their model type."""
 TUNED = ("qwen_tuned", "TunedQwenEncoder")
 
 
 def check_encoder(spec: EncoderSpec, checkpoint: Checkpoint, device: str) -> None:
     model_type = checkpoint.config().get("model_type", "")
-    if spec.family != (model_type if model_type in CLASSES else "mean_pooled"):
+    if spec.family != model_type and (spec.family in OWN_TYPES or model_type in OWN_TYPES):
         raise UserError(f"{checkpoint} is a {model_type} model, but the encoder's family is set to {spec.family}.")
+    if spec.base_url:
+        load_encoder(spec, checkpoint, "cpu").encode([Content("Ready?")], "query")
     if spec.fp8 or device not in ("auto", "cpu"):
         from pixelrag.models.fp8 import require_fp8
         from pixelrag.models.loading import pick_device
@@ -61,6 +70,14 @@ class EncoderSource(Bundle):
     def load(self, context: Context, query_instruction: str = "") -> "Encoder":
         spec = self.spec.model_copy(update={"query_instruction": query_instruction})
         return load_encoder(spec, self.checkpoint, context.device, adapter_folder(self.adapter, context))
+
+    def text_embedder(self, context: Context) -> Callable[[Sequence[str]], Any]:
+        import numpy as np
+
+        encoder = self.load(context)
+        return lambda texts: np.concatenate(
+            [encoder.encode(batch, "document") for batch in batched(map(Content, texts), context.batch_size)]
+        )
 
     def fingerprint(self, context: Context) -> str:
         return digest(keyed([self.spec.for_documents(), self.checkpoint, adapter_identity(self.adapter, context)]))

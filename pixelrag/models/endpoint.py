@@ -1,13 +1,15 @@
 """A model behind any OpenAI-compatible chat endpoint."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import openai
 from openai.types.chat import ChatCompletion
 
-from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, without_thinking
+from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, is_still_thinking, without_thinking
 from pixelrag.models.specs import ChatSpec
 from pixelrag.templates import data_uri
 from pixelrag.types import UserError, image_file, png_bytes
@@ -15,6 +17,7 @@ from pixelrag.types import UserError, image_file, png_bytes
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+BROKEN_OFF = ("abort", "error", "content_filter")
 PROBE_SECONDS = 20
 
 
@@ -82,19 +85,27 @@ class EndpointChat(Chat):
             choice, usage = response.choices[0], response.usage
             written = choice.message.content or ""
             text = without_thinking(written)
-            cut_off = self.spec.thinking and choice.finish_reason == "length" and "</think>" not in written
+            chances = (
+                [token.logprob for token in choice.logprobs.content] if prompt.confidence and choice.logprobs else []
+            )
+            cut_off = is_still_thinking(written, opened=bool(self.spec.thinking) and choice.finish_reason == "length")
+            if choice.finish_reason in BROKEN_OFF:
+                raise ChatError(f"the server broke the reply off: {choice.finish_reason}")
         except openai.APIError as error:
             raise ChatError(self.describe(error)) from None
         except (AttributeError, IndexError, TypeError, ValueError):
             raise ChatError("the reply is not a chat completion") from None
         if need_text and (not text or cut_off):
             raise ChatError(f"the reply holds no answer; if the model thinks first, raise {self.setting}.max_tokens")
+        if prompt.confidence and not chances:
+            raise ChatError("the server gives no logprobs, which reading=best needs")
         image_tokens = getattr(getattr(usage, "prompt_tokens_details", None), "image_tokens", None)
         return Reply(
             text,
             input_tokens=getattr(usage, "prompt_tokens", None),
             image_tokens=(image_tokens or None) if prompt.images else 0,
             output_tokens=getattr(usage, "completion_tokens", None),
+            logprob=fmean(chances) if chances else None,
             views=[f"{image.width}×{image.height} as sent" for image in prompt.images],
         )
 
@@ -112,10 +123,21 @@ class EndpointChat(Chat):
         }
         if spec.thinking is not None:
             body["chat_template_kwargs"] = {"enable_thinking": spec.thinking}
+        if prompt.confidence:
+            body["logprobs"] = True
         if spec.seed is not None:
             body["seed"] = spec.seed
         # Not `chat.completions.create`, whose walk over the messages takes longer than a quick server does.
         return self.client.post("/chat/completions", body=body, cast_to=ChatCompletion)
+
+    def embeddings(self, texts: Sequence[str]) -> list[list[float]]:
+        try:
+            reply = self.client.embeddings.create(model=self.spec.model, input=list(texts), encoding_format="float")
+            return [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
+        except openai.APIError as error:
+            raise ChatError(self.describe(error)) from None
+        except (AttributeError, TypeError, ValueError):
+            raise ChatError("the reply is not a list of embeddings") from None
 
     def _piece(self, piece: "str | Image") -> dict[str, Any]:
         if isinstance(piece, str):

@@ -16,15 +16,16 @@ transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 
-def load_weights(model_class: Any, folder: Path, dtype: Dtype) -> Any:
+def load_weights(model_class: Any, folder: Path, dtype: Dtype, *, unused: str | None = None, **options: Any) -> Any:
+    """`unused` starts the names of tensors that the caller never reaches, which may be absent."""
     try:
         model, report = model_class.from_pretrained(
-            folder, dtype=getattr(torch, dtype), output_loading_info=True, ignore_mismatched_sizes=True
+            folder, dtype=getattr(torch, dtype), output_loading_info=True, ignore_mismatched_sizes=True, **options
         )
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ImportError, ValueError, SafetensorError) as error:
         raise UserError(f"The model in {folder} cannot be loaded: {str(error).splitlines()[0]}") from error
     absent = sorted([*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])])
-    if absent:
+    if absent := [name for name in absent if not (unused and name.startswith(unused))]:
         raise UserError(
             f"The model in {folder} lacks {len(absent)} of the tensors that {type(model).__name__} needs, such as "
             f"{absent[0]}. Download it again, or check that it is the kind of model that the config says."

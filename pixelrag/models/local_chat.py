@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, AutoProcessor, AutoTokenizer, BatchFeature
 
 from pixelrag.engine.files import read_json
-from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, without_thinking
+from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, is_still_thinking, without_thinking
 from pixelrag.models.loading import load_processor, load_weights, pick_device
 from pixelrag.models.specs import ChatSpec
 
@@ -44,19 +45,30 @@ class LocalChat(Chat):
                 raise ChatError(f"the prompt has {len(ids):,} tokens, and the model takes {limit:,}; lower k")
             torch.manual_seed(int(prompt.digest()[:15], 16))  # a sampled reply then depends on its prompt alone
             sampling = {"temperature": self.spec.temperature} if self.spec.temperature else {}
-            output = self.model.generate(
+            generated = self.model.generate(
                 **inputs.to(self.model.device, dtype=self.model.dtype),
                 max_new_tokens=self.spec.max_tokens,
                 do_sample=bool(sampling),
+                return_dict_in_generate=True,
+                output_logits=prompt.confidence,
                 **sampling,
-            )[0, len(ids) :]
+            )
+            output = generated.sequences[0, len(ids) :]
         except (torch.OutOfMemoryError, ValueError) as error:
             raise ChatError(str(error).splitlines()[0]) from error
         text = self.tokenizer.decode(output, skip_special_tokens=True)
-        if self.spec.thinking and "</think>" not in text and len(output) == self.spec.max_tokens:
+        if is_still_thinking(text, opened=bool(self.spec.thinking) and len(output) == self.spec.max_tokens):
             raise ChatError("it was still thinking at max_tokens")
         image_tokens = int((ids == self.model.config.image_token_id).sum()) if self.sees else 0
-        return Reply(without_thinking(text), len(ids), image_tokens, len(output), self._views(prompt, inputs))
+        logprob = -cross_entropy(torch.cat(generated.logits).float(), output).item() if prompt.confidence else None
+        views = self._views(prompt, inputs)
+        return Reply(without_thinking(text), len(ids), image_tokens, len(output), views, logprob=logprob)
+
+    @torch.inference_mode()
+    def next_logits(self, prompt: Prompt) -> torch.Tensor:
+        """[vocabulary], for the reply's first token."""
+        inputs = self._inputs(prompt).to(self.model.device, dtype=self.model.dtype)
+        return self.model(**inputs, logits_to_keep=1, use_cache=False).logits[0, -1].float()
 
     def with_answer(self, prompt: Prompt, answer: str) -> dict[str, torch.Tensor]:
         """The model's inputs for a prompt that is followed by its answer, and the ids of that `answer`."""

@@ -22,8 +22,9 @@ class MeanPooledEncoder(Encoder):
 
     def prepare(self, items: Sequence[Content], role: Role) -> Batch:
         texts = [self.instruction(role) + item.text for item in items]
-        limit = min(self.spec.max_tokens, self.tokenizer.model_max_length)
-        return dict(self.tokenizer(texts, padding=True, truncation=True, max_length=limit, return_tensors="pt"))
+        return dict(
+            self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt")
+        )
 
     def pool(self, batch: Batch) -> Tensor:
         hidden = self.model(**batch).last_hidden_state  # [items, tokens, dimension]

@@ -1,6 +1,7 @@
 """Preparing inputs in other processes while the device works."""
 
-from collections.abc import Callable, Iterator, Sequence
+import signal
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -10,6 +11,7 @@ Item = TypeVar("Item")
 Prepared = TypeVar("Prepared")
 
 MOST_DECODERS = 8
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def decoders_for(device: torch.device, workers: int) -> int:
@@ -17,10 +19,11 @@ def decoders_for(device: torch.device, workers: int) -> int:
     return min(workers, MOST_DECODERS) if device.type == "cuda" else 0
 
 
-def prefetched(prepare: Callable[[Item], Prepared], items: Sequence[Item], processes: int) -> Iterator[Prepared]:
-    """`map`, run ahead in forked processes, with tensors pinned for a GPU."""
+def prefetched(prepare: Callable[[Item], Prepared], items: Sequence[Item], processes: int) -> "Generator[Prepared]":
+    """`map`, run ahead in forked processes, with tensors pinned for a GPU. Close it to end them."""
     if not processes:
-        return map(prepare, items)
+        yield from map(prepare, items)
+        return
     positions: Any = range(len(items))
     loader = DataLoader(
         positions,
@@ -28,7 +31,14 @@ def prefetched(prepare: Callable[[Item], Prepared], items: Sequence[Item], proce
         collate_fn=lambda position: prepare(items[position]),  # type: ignore[call-overload]
         num_workers=processes,
         multiprocessing_context="fork",
+        worker_init_fn=_leave_signals_to_the_parent,
         pin_memory=torch.cuda.is_available(),
         generator=torch.Generator(),  # or starting it would draw from the model's random numbers
     )
-    return iter(loader)
+    yield from loader
+
+
+def _leave_signals_to_the_parent(_: int) -> None:
+    """Schedulers signal every process of a job, and the parent needs its batch in order to finish the step and save."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -85,6 +85,9 @@ class QwenEncoder(Encoder):
             )
         return [*head, *body[:room], *tail]
 
+    def text_room(self) -> int:
+        return self.spec.max_tokens - len(self.token_ids(".", 0, "document")) + 1
+
     def pool(self, batch: Batch) -> Tensor:
         hidden = self.model(**batch, use_cache=False).last_hidden_state  # [items, tokens, dimension]
         return hidden[torch.arange(len(hidden)), batch["attention_mask"].sum(dim=1) - 1]

@@ -26,6 +26,10 @@ class SiglipEncoder(Encoder):
         self.processor = load_processor(AutoProcessor, folder)
         self.tokenizer = self.processor.tokenizer
 
+    @property
+    def max_tokens(self) -> int:
+        return self.model.config.text_config.max_position_embeddings
+
     def prepare(self, items: Sequence[Content], role: Role) -> Batch:
         has_image = [item.image is not None for item in items]
         has_text = [bool(item.text) or item.image is None for item in items]
@@ -39,7 +43,7 @@ class SiglipEncoder(Encoder):
             batch["input_ids"] = self.tokenizer(
                 [text.lower() for text in texts],
                 padding="max_length",
-                max_length=self.model.config.text_config.max_position_embeddings,
+                max_length=self.max_tokens,
                 truncation=True,
                 return_tensors="pt",
             )["input_ids"]

@@ -1,6 +1,6 @@
 """Settings of encoders and readers."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from pixelrag.engine.plugins import Target
 from pixelrag.types import Share, Spec, Unkeyed
 
 Dtype = Literal["float32", "bfloat16", "float16"]
@@ -36,7 +37,7 @@ class EncoderSpec(Spec):
     # The weights enter a key through their Checkpoint, so a local copy can move.
     name: Unkeyed[str]
     revision: Unkeyed[str | None] = None
-    family: Literal["qwen3_vl", "siglip", "mean_pooled"]
+    family: Literal["qwen3_vl", "siglip", "visrag", "mean_pooled", "sentence_transformers", "openai", "plugin"]
     dtype: Dtype = "float32"
     query_instruction: str = ""
     document_instruction: str = ""
@@ -44,6 +45,31 @@ class EncoderSpec(Spec):
     max_pixels: int = Field(1_310_720, ge=4096)
     implementation: Literal["auto", "tuned", "stock"] = "auto"
     fp8: bool = False
+    trust_remote_code: Unkeyed[bool] = False
+    base_url: Unkeyed[PlainUrl] = None
+    api_key_env: Unkeyed[str] = "OPENAI_API_KEY"
+    plugin: Unkeyed[Target | None] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _target_replaces_the_rest(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "_target_" in given:
+            return {"name": given["_target_"], "family": "plugin", "plugin": given}
+        return given
+
+    @model_validator(mode="after")
+    def _has_what_its_family_needs(self) -> Self:
+        if (self.family == "openai") != bool(self.base_url):
+            raise ValueError("family=openai and base_url go together")
+        if (self.family == "plugin") != bool(self.plugin):
+            raise ValueError("name your own encoder with _target_")
+        if self.family == "visrag" and not self.trust_remote_code:
+            raise ValueError("VisRAG-Ret runs code from its repository, so it needs trust_remote_code=true")
+        return self
+
+    @property
+    def can_be_trained(self) -> bool:
+        return self.family not in ("visrag", "openai", "plugin")
 
     @model_validator(mode="after")
     def _can_be_tuned(self) -> Self:
@@ -55,11 +81,20 @@ class EncoderSpec(Spec):
 
     @property
     def sees_images(self) -> bool:
-        return self.family != "mean_pooled"
+        return self.family in ("qwen3_vl", "siglip", "visrag", "plugin")
 
     def for_documents(self) -> Self:
         """Without the query instruction, so that changing it embeds no document again."""
         return self.model_copy(update={"query_instruction": ""})
+
+
+class RerankerSpec(Spec):
+    name: Unkeyed[str]
+    revision: Unkeyed[str | None] = None
+    family: Literal["cross_encoder", "qwen3_vl"]
+    dtype: Dtype = "float32"
+    depth: PositiveInt = 20
+    instruction: str = "Given a search query, retrieve relevant candidates that answer the query."
 
 
 class LoraSpec(Spec):

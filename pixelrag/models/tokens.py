@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from pixelrag.engine.files import read_json
 from pixelrag.models.chat import Prompt
+from pixelrag.types import UserError
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -49,9 +50,13 @@ class TokenCounter:
         from tokenizers import Tokenizer
 
         own = folder / "preprocessor_config.json"
-        config = read_json(own) if own.exists() else read_json(folder / "processor_config.json")["image_processor"]
-        size = config["size"]
-        grid = ImageGrid(config["patch_size"] * config["merge_size"], size["shortest_edge"], size["longest_edge"])
+        try:
+            config = read_json(own) if own.exists() else read_json(folder / "processor_config.json")["image_processor"]
+            least = config.get("min_pixels") or config["size"]["shortest_edge"]
+            most = config.get("max_pixels") or config["size"]["longest_edge"]
+            grid = ImageGrid(config["patch_size"] * config["merge_size"], least, most)
+        except KeyError as error:
+            raise UserError(f"reader.counter: {folder} is not a Qwen processor, as it has no {error}.") from None
         return cls(Tokenizer.from_file(str(folder / "tokenizer.json")), grid, thinking)
 
     def text_tokens(self, text: str) -> int:

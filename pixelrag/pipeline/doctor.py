@@ -11,7 +11,7 @@ from pixelrag.corpus.rendering.renderer import Renderer
 from pixelrag.models.encoders import EncoderSource
 from pixelrag.models.specs import ChatSpec, EncoderSpec
 from pixelrag.pipeline.graph import Graph
-from pixelrag.retrieval.faiss_device import visible_gpus
+from pixelrag.retrieval.faiss_device import faiss_on, visible_gpus
 from pixelrag.types import UserError
 
 Status = Literal["ok", "skipped", "failed"]
@@ -40,7 +40,9 @@ def examine(graph: Graph) -> Iterator[Finding]:
         "faiss": _faiss,
         "encoder": partial(_encoder, graph, graph.spec.models.encoder),
     }
-    checks |= {role: partial(_endpoint, spec, role) for role, spec in graph.spec.endpoints().items()}
+    checks |= {
+        role: partial(_endpoint, graph.spec.resolved(spec), role) for role, spec in graph.spec.endpoints().items()
+    }
     for name, check in checks.items():
         try:
             yield Finding(name, "ok", check())
@@ -76,9 +78,8 @@ def _gpu() -> str:
 
 
 def _faiss() -> str:
-    import faiss
-
-    return f"{faiss.__version__}, which sees {visible_gpus()} GPUs"
+    with faiss_on(()) as faiss:
+        return f"{faiss.version()}, which sees {visible_gpus()} GPUs"
 
 
 def _endpoint(spec: ChatSpec, role: str) -> str:

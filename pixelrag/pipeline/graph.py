@@ -45,11 +45,14 @@ class Graph(ScoringGraph):
                 lambda system: system.tuned_reader,
                 lambda system: self.tuning(system).train_reader(),
             ),
-            "embed": ("pixel", lambda system: system.units and system.retriever == "dense", self.vectors),
+            "embed": ("pixel", lambda system: system.is_embedded, self.vectors),
             "index": ("pixel", lambda system: system.units and system.retriever != "oracle", self.index),
         }
         standard, applies, build = each[stage]
-        systems = [system for system in self.systems.values() if spec.systems and applies(system)]
+        named = (
+            own for system in self.systems.values() for own in [*map(spec.system.__getitem__, system.fuse)] or [system]
+        )
+        systems = [system for system in named if spec.systems and applies(system)]
         if spec.systems and not systems and stage in ("embed", "index"):
             raise UserError(
                 f"None of the systems {', '.join(self.systems)} has anything to {stage}. Try systems=[pixel]."

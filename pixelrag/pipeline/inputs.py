@@ -9,9 +9,18 @@ from pixelrag.corpus.corpus import Corpus
 from pixelrag.corpus.published import TileFolder
 from pixelrag.corpus.specs import CorpusSpec
 from pixelrag.engine.files import read_users_text
+from pixelrag.engine.plugins import Plugin
 from pixelrag.engine.store import Store
 from pixelrag.models.chat_model import ChatModel
-from pixelrag.models.checkpoint import Adapter, Checkpoint, ProcessorFiles, StoredAdapter
+from pixelrag.models.checkpoint import (
+    Adapter,
+    Checkpoint,
+    Elsewhere,
+    ProcessorFiles,
+    RemoteCodeCheckpoint,
+    SentenceCheckpoint,
+    StoredAdapter,
+)
 from pixelrag.models.specs import ChatSpec, EncoderSpec
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.qa.benchmarks.catalogue import Benchmark, BenchmarkPages
@@ -20,11 +29,13 @@ from pixelrag.qa.questions import QuestionFile
 from pixelrag.qa.specs import ReaderSpec
 from pixelrag.types import UserError
 
+CHECKPOINTS = {"sentence_transformers": SentenceCheckpoint, "visrag": RemoteCodeCheckpoint}
+
 
 class Inputs:
     def __init__(self, spec: RunSpec) -> None:
         self.spec, self.store = spec, Store(spec.store)
-        self.checkpoint = cache(lambda name, revision: Checkpoint(name, revision, self.store.cache))
+        self.checkpoint = cache(lambda name, revision, kind=Checkpoint: kind(name, revision, self.store.cache))
         self.adapter = cache(lambda name: StoredAdapter(name, None, self.store.cache) if name else None)
         self._counter = cache(lambda name: ProcessorFiles(name, None, self.store.cache) if name else None)
         self.tile_folder = cache(lambda path: TileFolder(path, self.store.cache))
@@ -32,7 +43,11 @@ class Inputs:
         self._question_files: dict[Path, QuestionFile] = {}
 
     def weights(self, encoder: EncoderSpec) -> Checkpoint:
-        return self.checkpoint(encoder.name, encoder.revision)
+        if encoder.base_url or encoder.plugin:
+            return Elsewhere(
+                encoder.name, encoder.revision, self.store.cache, Plugin(encoder.plugin) if encoder.plugin else None
+            )
+        return self.checkpoint(encoder.name, encoder.revision, CHECKPOINTS.get(encoder.family, Checkpoint))
 
     def corpus(self, spec: CorpusSpec, setting: str) -> Corpus:
         if spec.path is None:

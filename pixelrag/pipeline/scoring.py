@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pixelrag.corpus.ranking import Ranking
+from pixelrag.corpus.specs import ChunkSpec, TileSpec
 from pixelrag.evaluation.agent import Agent
 from pixelrag.evaluation.attempts import System
 from pixelrag.evaluation.evaluate import Evaluate
@@ -16,9 +17,12 @@ from pixelrag.pipeline.specs import SystemSpec
 from pixelrag.qa.answer import Answer, Answers
 from pixelrag.qa.evidence import Evidence, MatchedEvidence, VerifiedEvidence
 from pixelrag.qa.grade import Grade, Judge
-from pixelrag.qa.showing import Showing
+from pixelrag.qa.showing import AsDrawnText, AsOcr, AsOtherUnits, Form, Showing
 from pixelrag.qa.specs import PromptSpec
 from pixelrag.types import UserError
+
+DRAWN_STRIP = 256
+"""Drawn text is at least a window tall, so the window is short."""
 
 
 class ScoringGraph(SearchGraph):
@@ -33,7 +37,7 @@ class ScoringGraph(SearchGraph):
     def _model_names(self) -> dict[str, str]:
         spec, dense = (
             self.spec,
-            {name: own for name, own in self.systems.items() if own.units and own.retriever == "dense"},
+            {name: own for name, own in self.systems.items() if own.is_embedded},
         )
         models = {name: system.encoder.name for name, system in dense.items()}
         if spec.reader.backend != "none":
@@ -69,8 +73,28 @@ class ScoringGraph(SearchGraph):
         return System(ranking, showing, grades, evidence, ragas, answers.reader.price, repeats)
 
     def showing(self, system: SystemSpec) -> Showing | None:
-        remote = system.agentic and system.agent.search_url
-        return Showing(self.indexed(system), system.compression) if system.units and not remote else None
+        return (
+            Showing(self.indexed(system), system.compression, self._form(system))
+            if system.units and not system.is_remote
+            else None
+        )
+
+    def _form(self, system: SystemSpec) -> Form:
+        if system.show == "ocr":
+            return AsOcr(system.chunks.ocr_language)
+        if system.show == "drawn_text":
+            return AsDrawnText(TileSpec(width=system.tiles.width, height=DRAWN_STRIP, format="png"), self.spec.render)
+        if system.show == "html":
+            markup = ChunkSpec(parser="html", tokens=system.chunks.tokens)
+            return AsOtherUnits(self.indexed(system.model_copy(update={"chunks": markup})))
+        if system.show and system.shows_images != (system.units == "tiles"):
+            other = (
+                {"units": "tiles"}
+                if system.shows_images
+                else {"units": "chunks", "encoder": self.spec.models.text_encoder}
+            )
+            return AsOtherUnits(self.indexed(system.model_copy(update=other)))
+        return Form()
 
     def reader(self, system: SystemSpec) -> ChatModel:
         stored = self.inputs.adapter(system.reader.adapter)
@@ -85,12 +109,16 @@ class ScoringGraph(SearchGraph):
     def _answers(self, system: SystemSpec, ranking: Ranking | None, showing: Showing | None) -> Answers:
         shared = self.questions, self.reader(system), *self._sample(system), showing
         if not system.agentic:
-            return Answer(*shared, ranking, self.spec.k if ranking else 0, system.reader.narrowed(PromptSpec))
+            return Answer(
+                *shared, ranking, self.spec.k if ranking else 0, system.reader.narrowed(PromptSpec), system.reading
+            )
         agent = system.agent
         tool: SearchTool = (
             SystemSearch(self.retriever(system), showing, agent.k)
             if showing
-            else HttpSearch(agent.search_url or "", agent.k, system.compression, system.reader.retries)
+            else HttpSearch(
+                agent.search_url or "", agent.search_revision, agent.k, system.compression, system.reader.retries
+            )
         )
         return Agent(*shared, tool, agent.max_searches, self.inputs.prompts["agent"])
 

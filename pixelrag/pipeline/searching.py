@@ -1,11 +1,14 @@
 """From a system's settings to its ranking of the run's corpus."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 from pixelrag.corpus.corpus import Corpus
 from pixelrag.corpus.published import PublishedTiles
 from pixelrag.corpus.ranking import Ranking
 from pixelrag.corpus.units import UnitStage
+from pixelrag.engine.plugins import Plugin, Target
+from pixelrag.engine.stage import Stage
 from pixelrag.models.checkpoint import Adapter
 from pixelrag.pipeline.indexing import index_of, search_of, units_of, vectors_of
 from pixelrag.pipeline.inputs import Inputs
@@ -15,10 +18,15 @@ from pixelrag.qa.evidence import MatchedEvidence, Oracle
 from pixelrag.qa.questions import Questions
 from pixelrag.retrieval.bm25 import Bm25Index
 from pixelrag.retrieval.embed import Embed
+from pixelrag.retrieval.fusion import Fused
 from pixelrag.retrieval.index import Index
+from pixelrag.retrieval.plugin_index import PluginIndex
 from pixelrag.retrieval.published_index import IndexFolder, PublishedIndex
+from pixelrag.retrieval.refining import Expanded, Reranked
 from pixelrag.retrieval.retrieve import Retrieve
 from pixelrag.retrieval.retriever import IndexRetriever, Retriever
+from pixelrag.training.fusion_weights import FitFusion
+from pixelrag.types import UserError
 
 
 class SearchGraph:
@@ -40,30 +48,60 @@ class SearchGraph:
     def tuning(self, system: SystemSpec) -> TuningGraph:
         return TuningGraph(self.inputs, system)
 
-    def indexed(self, system: SystemSpec) -> UnitStage:
-        if system.units == "tiles" and system.published.tiles:
+    def indexed(self, system: SystemSpec, corpus: Corpus | None = None) -> UnitStage:
+        """Here and below, `corpus` is the run's unless another is given."""
+        if system.units == "tiles" and system.published.tiles and corpus is None:
             return PublishedTiles(self.inputs.tile_folder(system.published.tiles))
-        return units_of(self.inputs, system, self.corpus)
+        return units_of(self.inputs, system, corpus or self.corpus)
 
     def adapter(self, system: SystemSpec) -> Adapter | None:
         return self.inputs.adapter(system.adapter) or (self.tuning(system).train() if system.tuned else None)
 
-    def vectors(self, system: SystemSpec) -> Embed:
-        return vectors_of(self.inputs, system, self.indexed(system), self.adapter(system))
+    def vectors(self, system: SystemSpec, corpus: Corpus | None = None) -> Embed:
+        return vectors_of(self.inputs, system, self.indexed(system, corpus), self.adapter(system))
 
-    def index(self, system: SystemSpec) -> Index:
+    def index(self, system: SystemSpec, corpus: Corpus | None = None) -> Index:
         if system.retriever == "bm25":
-            return Bm25Index(self.indexed(system), self.spec.bm25)
-        vectors, published = self.vectors(system), system.published
+            return Bm25Index(self.indexed(system, corpus))
+        if isinstance(system.retriever, Target):
+            return PluginIndex(self.indexed(system, corpus), Plugin(system.retriever))
+        vectors, published = self.vectors(system, corpus), system.published
         if published.index and isinstance(vectors.units, PublishedTiles):
             source = (vectors.encoder, vectors.checkpoint, vectors.adapter)
             return PublishedIndex(IndexFolder(published.index), vectors.units, *source, published.min_agreement)
         return index_of(vectors, system.index)
 
-    def retriever(self, system: SystemSpec) -> Retriever:
-        return IndexRetriever(self.index(system), search_of(system, self.spec.depth))
+    def retriever(self, system: SystemSpec, corpus: Corpus | None = None) -> Retriever:
+        inputs, spec = self.inputs, self.spec
+        retriever: Retriever = (
+            self._fused(system, corpus)
+            if system.fuse
+            else IndexRetriever(self.index(system, corpus), search_of(system, spec.depth))
+        )
+        if system.expand:
+            retriever = Expanded(
+                retriever, inputs.chat_model(spec.helper, "helper"), inputs.prompts["expand_query"], system.expand
+            )
+        if system.rerank:
+            role = "reranker" if system.units == "tiles" else "text_reranker"
+            if (reranker := getattr(spec.models, role)) is None:
+                raise UserError(f"These models have no {role}. Set +models.{role}={{name:NAME,family:qwen3_vl}}.")
+            retriever = Reranked(retriever, reranker, inputs.checkpoint(reranker.name, reranker.revision))
+        return retriever
+
+    def _fused(self, system: SystemSpec, corpus: Corpus | None) -> Fused:
+        """Its weights are fitted if it asks for that and there are training questions."""
+
+        def over(pages: Corpus | None, weights: Mapping[str, float] | Stage) -> Fused:
+            arms = {name: self.retriever(self.spec.system[name], pages) for name in system.fuse}
+            return Fused(arms, weights, self.indexed(system, pages), system.fusion)
+
+        training = self.tuning(system).questions() if system.fusion.fit else None
+        if training is None or not isinstance(training.corpus, Corpus):
+            return over(corpus, system.fuse)
+        return over(corpus, FitFusion(over(training.corpus, {}), training))
 
     def ranking(self, system: SystemSpec) -> Ranking:
         if system.retriever == "oracle":
             return Oracle(MatchedEvidence(self.questions, self.indexed(system)))
-        return Retrieve(self.retriever(system), self.questions, self.spec.max_failed_searches)
+        return Retrieve(self.retriever(system), self.questions, self.spec.depth, self.spec.max_failed_searches)

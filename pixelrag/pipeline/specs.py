@@ -2,25 +2,29 @@
 
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from pixelrag.corpus.crawling.specs import CrawlSpec
 from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, PublishedSpec, RenderSpec, ShotSpec, TileSpec
 from pixelrag.demo.specs import DemoSpec
+from pixelrag.engine.plugins import Target
 from pixelrag.engine.tracking import WandbSpec
 from pixelrag.evaluation.specs import AgentSpec, CausesSpec, Grader, JudgeSpec, RagasSpec, ReportSpec
-from pixelrag.models.specs import ChatSpec, EncoderSpec, Price
+from pixelrag.models.specs import ChatSpec, EncoderSpec, Price, RerankerSpec
 from pixelrag.qa.benchmarks.catalogue import BENCHMARKS
-from pixelrag.qa.specs import ReaderSpec
-from pixelrag.retrieval.specs import Bm25Spec, IndexSpec
+from pixelrag.qa.specs import ReaderSpec, Reading
+from pixelrag.retrieval.specs import Bm25Spec, FusionSpec, IndexSpec
 from pixelrag.synthesis.specs import DatastoreSpec, PairsSpec
 from pixelrag.training.specs import ReaderRecipeSpec, RecipeSpec
 from pixelrag.types import Share, Spec, UserPath
 
-SHARED_SECTIONS = ("tiles", "chunks", "index", "published", "train", "pairs", "reader", "agent")
+SHARED_SECTIONS = ("tiles", "chunks", "index", "bm25", "fusion", "published", "train", "pairs", "reader", "agent")
 """Those that a system may change for itself, besides its encoder."""
 
+OPENAI = "api.openai.com"
+NEEDED_UNITS = {"ocr": "tiles", "drawn_text": "chunks", "html": "chunks"}
 MODEL_SETTINGS = (
     "model",
     "revision",
@@ -82,13 +86,20 @@ class TrainSpec(RecipeSpec, SourceSpec):
 class ModelsSpec(Spec):
     encoder: EncoderSpec
     text_encoder: EncoderSpec
+    reranker: RerankerSpec | None = None
+    text_reranker: RerankerSpec | None = None
 
 
 class SystemSpec(Spec):
     """What is indexed, how it is searched, and how the reader is shown it."""
 
     units: Literal["tiles", "chunks"] | None = None
-    retriever: Literal["dense", "bm25", "oracle"] = "dense"
+    retriever: Literal["dense", "bm25", "oracle"] | Target = "dense"
+    fuse: dict[str, PositiveFloat] = Field(default_factory=dict)
+    expand: NonNegativeInt = 0
+    rerank: bool = False
+    show: Literal["pixels", "text", "ocr", "drawn_text", "html"] | None = None
+    reading: Reading = "together"
     tuned: bool = False
     adapter: str | None = None
     tuned_reader: bool = False
@@ -99,12 +110,26 @@ class SystemSpec(Spec):
     tiles: TileSpec
     chunks: ChunkSpec
     index: IndexSpec
+    bm25: Bm25Spec
+    fusion: FusionSpec
     published: PublishedSpec
     train: TrainSpec
     pairs: PairsSpec
     reader: ReaderSpec
     agent: AgentSpec
     encoder: EncoderSpec
+
+    @property
+    def shows_images(self) -> bool:
+        return self.show in ("pixels", "drawn_text") if self.show else self.units == "tiles"
+
+    @property
+    def is_embedded(self) -> bool:
+        return bool(self.units) and self.retriever == "dense" and not (self.fuse or self.is_remote)
+
+    @property
+    def is_remote(self) -> bool:
+        return self.agentic and self.agent.search_url is not None
 
     @property
     def is_trained(self) -> bool:
@@ -120,8 +145,16 @@ class SystemSpec(Spec):
             raise ValueError("an agent needs units to search, or agent.search_url")
         if self.adapter and not self.tuned:
             raise ValueError("an adapter takes the place of training, so set tuned=true")
-        if self.units == "chunks" and self.compression != 1:
-            raise ValueError("compression applies to tiles only")
+        if self.tuned and not self.encoder.can_be_trained:
+            raise ValueError(f"an encoder of the family {self.encoder.family} cannot be tuned")
+        if self.fuse and (self.tuned or self.retriever != "dense" or not self.units):
+            raise ValueError(
+                "a fusion needs units to rank, and its arms say how they search and whether they are tuned"
+            )
+        if self.show and NEEDED_UNITS.get(self.show, self.units or "any") != self.units:
+            raise ValueError(f"show={self.show} does not go with units={self.units}")
+        if self.units and not self.shows_images and (self.compression != 1 or self.reading == "joined"):
+            raise ValueError("compression and reading=joined apply to images only")
         return self
 
 
@@ -144,6 +177,8 @@ class RunSpec(Spec):
     index: IndexSpec = IndexSpec()
     published: PublishedSpec = PublishedSpec()
     bm25: Bm25Spec = Bm25Spec()
+    fusion: FusionSpec = FusionSpec()
+    helper: ChatSpec = ChatSpec()
     train: TrainSpec = TrainSpec()
     pairs: PairsSpec = PairsSpec()
     datastore: DatastoreSpec = DatastoreSpec()
@@ -192,19 +227,38 @@ class RunSpec(Spec):
     def _is_consistent(self) -> Self:
         if unknown := [name for name in self.systems or () if name not in self.system]:
             raise ValueError(f"systems: there is no system named {unknown[0]}; choose from {', '.join(self.system)}")
+        for name, system in self.system.items():
+            for arm in system.fuse:
+                own = self.system.get(arm)
+                if own is None or not own.units or own.fuse or own.retriever == "oracle":
+                    raise ValueError(f"system.{name}.fuse: {arm} must be a system that searches an index of its own")
+        remote = {(own.agent.search_url, own.units) for own in self.chosen_systems().values() if own.agentic}
+        if any(url and (url, "tiles") in remote and units == "chunks" for url, units in remote):
+            raise ValueError("a pixel and a text agent share one agent.search_url, so they would be the same system")
         if self.k > self.depth:
             raise ValueError(f"k={self.k} is more than the {self.depth} hits that are retrieved; raise depth")
         return self
 
     def resolved(self, section: ChatSpec) -> ChatSpec:
-        """A section that names no model takes the reader's."""
-        inherited = {} if section.model else {name: getattr(self.reader, name) for name in MODEL_SETTINGS}
-        return section.narrowed(ChatSpec).model_copy(update=inherited)
+        """A section that names no model takes the reader's, with whatever settings it leaves at their defaults."""
+        unset = [name for name in MODEL_SETTINGS if getattr(section, name) == getattr(ChatSpec(), name)]
+        inherited = {} if section.model else {name: getattr(self.reader, name) for name in unset}
+        if inherited.get("thinking"):
+            inherited["thinking"] = False  # its max_tokens leave no room
+        spec = section.narrowed(ChatSpec).model_copy(update=inherited)
+        hosts = {urlsplit(own.base_url or "").hostname for own in self.endpoints().values()}
+        if (
+            OPENAI in hosts
+            and urlsplit(spec.base_url or "").hostname != OPENAI
+            and spec.api_key_env == "OPENAI_API_KEY"
+        ):
+            return spec.model_copy(update={"api_key_env": "PIXELRAG_API_KEY"})  # that one is OpenAI's real key
+        return spec
 
     def endpoints(self) -> dict[str, ChatSpec]:
         """The served models that this config names, by their section."""
         sections = {"reader": self.reader, "pairs.writer": self.pairs.writer, "pairs.checker": self.pairs.checker}
-        sections |= {"judge": self.judge, "causes.verifier": self.causes.verifier}
+        sections |= {"helper": self.helper, "judge": self.judge, "causes.verifier": self.causes.verifier}
         return {name: section for name, section in sections.items() if section.base_url}
 
     def chosen_systems(self) -> dict[str, SystemSpec]:
@@ -228,6 +282,6 @@ class RunSpec(Spec):
 
 
 def _overlay(section: Any, changes: Any) -> Any:
-    if not (isinstance(section, dict) and isinstance(changes, dict)):
+    if not (isinstance(section, dict) and isinstance(changes, dict)) or "_target_" in changes:
         return changes
     return section | {name: _overlay(section.get(name), change) for name, change in changes.items()}

@@ -72,6 +72,10 @@ class TuningGraph:
 
     def _corpus(self, name: str) -> Corpus:
         own = self.sources[name].corpus
+        if own.path is None and self.system.published.tiles:
+            raise UserError(
+                "Pairs cannot be made from published.tiles. Set train.rows, or train.corpus.path to render one."
+            )
         if own == CorpusSpec():
             return self.inputs.corpus(self.spec.corpus, "corpus.path")
         complete = own.model_copy(update={"path": own.path or self.spec.corpus.path})

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pixelrag.corpus.ranking import Ranking
 from pixelrag.engine.stage import Context, Job, Outcome, Stage, limit_failures
 from pixelrag.engine.tables import read_rows, write_rows
-from pixelrag.models.chat import ChatError
+from pixelrag.models.chat import ChatError, Reply, with_costs_of
 from pixelrag.models.chat_model import ChatModel, Session
-from pixelrag.qa.prompts import outline, reading_prompt
+from pixelrag.qa.prompts import join_images, outline, reading_prompt
 from pixelrag.qa.questions import GoldQuestion, Questions, sample
 from pixelrag.qa.showing import Showing
-from pixelrag.qa.specs import PromptSpec
+from pixelrag.qa.specs import PromptSpec, Reading
 from pixelrag.types import Content, UserError
 
 ANSWERS = "answers.parquet"
@@ -53,6 +53,8 @@ class Answers(Stage):
     def check(self, context: Context) -> None:
         if not any(question.answers for question in self.questions.file.questions):
             raise UserError(f"The questions of {self.questions.file} have no answers to grade. Set reader=none.")
+        if self.showing:
+            self.showing.form.check()
         pictured = any(question.image for question in self.questions.file.questions)
         self.reader.check(images=pictured or (self.showing is not None and self.showing.has_images))
 
@@ -85,6 +87,7 @@ class Answer(Answers):
     ranking: Ranking | None
     k: int
     prompt: PromptSpec
+    reading: Reading = "together"
 
     def build(self, job: Job) -> Outcome:
         context, session = job.context, Session(self.reader, job.context)
@@ -97,16 +100,27 @@ class Answer(Answers):
             def answer(question: GoldQuestion) -> tuple[AnswerRow, float | None]:
                 ids, asked = shown[question.id], self.questions.asked(context, question)
                 try:
-                    return self.read(session, question.id, asked, {name: show(name) for name in ids} if show else {})
+                    evidence = [show(name) for name in ids] if show else []
+                    reply, seen = self.read(session, asked, evidence, [hit.score for hit in hits.get(question.id, [])])
                 except ChatError as error:
                     return AnswerRow(question.id, ids, error=str(error)), None
+                counts = reply.input_tokens, reply.image_tokens, reply.output_tokens
+                return AnswerRow(
+                    question.id, ids, None, reply.text, *counts, reply.views, outline(asked, seen, self.prompt)
+                ), reply.seconds
 
             return self.write(job.output, session.map(answer, questions, self.name))
 
     def read(
-        self, session: Session, name: str, asked: Content, evidence: dict[str, Content]
-    ) -> tuple[AnswerRow, float | None]:
-        reply = session.reply(reading_prompt(asked, list(evidence.values()), self.prompt))
-        counts = reply.input_tokens, reply.image_tokens, reply.output_tokens
-        prompt = outline(asked, list(evidence.values()), self.prompt)
-        return AnswerRow(name, list(evidence), None, reply.text, *counts, reply.views, prompt), reply.seconds
+        self, session: Session, asked: Content, evidence: list[Content], scores: list[float]
+    ) -> tuple[Reply, list[Content]]:
+        """The reply, and the evidence in its prompt, at the positions that it was retrieved at."""
+        if self.reading == "joined" and (images := [item.image for item in evidence if item.image]):
+            evidence = [Content(image=join_images(images, across=True))]
+        if self.reading != "best" or not evidence:
+            return session.reply(reading_prompt(asked, evidence, self.prompt)), evidence
+        prompts = (replace(reading_prompt(asked, [item], self.prompt), confidence=True) for item in evidence)
+        replies = list(map(session.reply, prompts))
+        # VisRAG weighs an answer by softmax(retrieval score) × its probability per token. This is the logarithm.
+        best = max(range(len(replies)), key=lambda place: scores[place] + (replies[place].logprob or 0))
+        return with_costs_of(replies[best], replies), [*[Content()] * best, evidence[best]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pixelrag.corpus.corpus import Corpus
 from pixelrag.corpus.pages import PageError, PageRow
-from pixelrag.corpus.parsers import source_text
+from pixelrag.corpus.parsing.html import source_text
 from pixelrag.corpus.ranking import HITS, Hit, Ranking
 from pixelrag.corpus.shards import PAGES, UNITS, UnitRow
 from pixelrag.corpus.units import UnitStage
@@ -20,6 +20,7 @@ from pixelrag.qa.prompts import reading_prompt
 from pixelrag.qa.questions import GoldQuestion, Questions, sample
 from pixelrag.qa.showing import Showing
 from pixelrag.qa.specs import PromptSpec
+from pixelrag.types import UserError
 
 EVIDENCE = "evidence.parquet"
 ALONE = PromptSpec(system="Answer from the material provided alone. If it does not give the answer, say so.")
@@ -165,4 +166,11 @@ class Oracle(Ranking):
             ranked = sorted(rows, key=lambda row: row.unit_id not in holding)
             hits += [Hit(name, rank, row.unit_id, row.page_id, 1 / rank) for rank, row in enumerate(ranked, 1)]
         write_rows(job.output / HITS, Hit, hits)
-        return Outcome(Counter(questions=len(gold)))
+        if not hits:
+            raise UserError(
+                f"The oracle needs gold pages, and {self.evidence.questions.file} names none that it can show."
+            )
+        outcome = Outcome(Counter(questions=len(gold)))
+        for name in (name for name, rows in gold.items() if not rows):
+            outcome.fail(name, "the oracle has no gold page to show", transient=False)
+        return outcome

@@ -13,11 +13,11 @@ SILENT = re.compile(r"['\u2019]|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")  # apostrophes, 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, where each character counts as a word
 WORD = re.compile(rf"(?<![\w.])-?\d*\.?\d+(?![^\W{UNSPACED}]|\.\d)|[{UNSPACED}]|[^\s{UNSPACED}.+#-]+(?:[+#]+(?!\w))?")
 DECIMAL = re.compile(r"(-?)(\d*)\.(\d+)")
-FINAL_LINE = re.compile(r"^[ *]*(?:exact answer|answers)\**:(.*)$", re.IGNORECASE | re.MULTILINE)
+FINAL_LINE = re.compile(r"^[ *]*(?:exact answer|answers?)\**:\**", re.IGNORECASE | re.MULTILINE)
 NUMBER = re.compile(r"(-?(?:\d+(?:\.\d+)?|\.\d+))\s*(%)?\.?")
 TOLERANCE = 0.05
 NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-LABEL = re.compile(r"^\(?[A-Z][.):]\s+")
+LABEL = re.compile(r"^\(?([A-Z])[.):]\s+")
 LEADING_LETTER = re.compile(r"[\s*(\[]*([A-Za-z])(?:[*)\].:]+(?:\s|$)|\s*(?:\n|$))")
 STATED_LETTER = re.compile(r"(?i:answer|option|choice)(?: is)?[\s:*(]+([A-Z])(?=[*).:,]|\s*$)", re.MULTILINE)
 
@@ -58,9 +58,9 @@ def _overlap(given: Counter[str], gold: Counter[str]) -> float:
 
 
 def final_answer(reply: str) -> str:
-    """What follows the last `Exact Answer:` or `Answers:` that starts a line, or else the whole reply."""
-    lines = FINAL_LINE.findall(reply)
-    return lines[-1].strip(" *") if lines else reply
+    """The rest of the last line that starts `Exact Answer:` or `Answer(s):`, or the lines below if that is empty."""
+    *before, last = FINAL_LINE.split(reply)
+    return (last.partition("\n")[0].strip(" *\r") or last.strip()) if before else reply
 
 
 def relaxed_match(answer: str, accepted: Sequence[str]) -> bool:
@@ -94,11 +94,19 @@ def right_choice(answer: str, accepted: Sequence[str], options: Sequence[str]) -
     return chosen is not None and chosen in {chosen_option(gold, options) for gold in accepted}
 
 
+def option_texts(options: Sequence[str]) -> list[str]:
+    """Without their labels, if they are labelled A, B, C in order. Otherwise `J. Smith` is a name."""
+    labels = [LABEL.match(option) for option in options]
+    labelled = all(label and label[1] == letter for label, letter in zip(labels, string.ascii_uppercase, strict=False))
+    return [LABEL.sub("", option) if labelled else option for option in options]
+
+
 def chosen_option(answer: str, options: Sequence[str]) -> int | None:
     """None unless the reply plainly picks one: a letter within a word or a sentence is no choice."""
-    for number, option in enumerate(options):
-        if words(answer, keep_articles=True) == words(LABEL.sub("", option), keep_articles=True):
-            return number
+    texts = [words(text, keep_articles=True) for text in option_texts(options)]
+    if len(own := words(answer, keep_articles=True)) > 1 and own in texts:
+        return texts.index(own)
     found = LEADING_LETTER.match(answer) or STATED_LETTER.search(answer)
-    number = string.ascii_uppercase.index(found[1].upper()) if found else len(options)
-    return number if number < len(options) else None
+    if found and (number := string.ascii_uppercase.index(found[1].upper())) < len(options):
+        return number
+    return texts.index(own) if own in texts else None

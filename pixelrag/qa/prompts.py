@@ -1,10 +1,14 @@
 """What the reader is asked. Like the paper's reader, it is shown no titles or URLs."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pixelrag.models.chat import Prompt
 from pixelrag.qa.specs import PromptSpec
 from pixelrag.types import Content, T
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 WITH_EVIDENCE = "Answer the question from the material provided. Be direct."
 WITHOUT_EVIDENCE = "Answer the question. Be direct."
@@ -49,3 +53,19 @@ def compress(content: Content, factor: float) -> Content:
 
 def compressed_size(width: int, height: int, factor: float) -> tuple[int, int]:
     return max(int(width / factor**0.5), 1), max(int(height / factor**0.5), 1)
+
+
+def join_images(images: Sequence["Image"], *, across: bool) -> "Image":
+    """Side by side, scaled to the tallest one's height; or one below the other, as they are."""
+    from PIL import Image
+
+    if len(images) == 1:
+        return images[0]
+    if across:
+        height = max(image.height for image in images)
+        images = [image.resize((max(round(image.width * height / image.height), 1), height)) for image in images]
+    widths, heights = zip(*(image.size for image in images), strict=True)
+    joined = Image.new("RGB", (sum(widths), max(heights)) if across else (max(widths), sum(heights)), "white")
+    for place, image in enumerate(images):
+        joined.paste(image, (sum(widths[:place]), 0) if across else (0, sum(heights[:place])))
+    return joined

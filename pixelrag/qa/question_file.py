@@ -17,7 +17,7 @@ from zipfile import BadZipFile
 
 from pixelrag.engine.files import read_users_text
 from pixelrag.engine.keys import digest
-from pixelrag.qa.metrics import LABEL, chosen_option
+from pixelrag.qa.metrics import chosen_option, option_texts
 from pixelrag.types import UserError
 
 MAX_BYTES = 2**30
@@ -44,16 +44,14 @@ class Question:
 
     @property
     def with_options(self) -> str:
-        lettered = (
-            f"{letter}. {LABEL.sub('', text)}" for letter, text in zip(ascii_uppercase, self.options, strict=False)
-        )
+        lettered = map("{}. {}".format, ascii_uppercase, option_texts(self.options))
         return "\n".join([self.question, *lettered])
 
     @property
     def answer_texts(self) -> list[str]:
         """The answers, with an option's letter replaced by its words."""
         chosen = [chosen_option(answer, self.options) for answer in self.answers]
-        return [LABEL.sub("", self.options[number]) for number in chosen if number is not None] or self.answers
+        return [option_texts(self.options)[number] for number in chosen if number is not None] or self.answers
 
 
 def read_questions(path: Path) -> list[Question]:

@@ -7,6 +7,8 @@ from pydantic import PositiveInt, model_validator
 from pixelrag.models.specs import ChatSpec
 from pixelrag.types import Spec
 
+Reading = Literal["together", "joined", "best"]
+
 
 class PromptSpec(Spec):
     system: str | None = None

@@ -1,56 +1,71 @@
-"""A BM25 index over chunks."""
+"""A BM25 index over chunks, in memory-mapped parts. Scores are those of one index over them all."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from pixelrag.corpus.shards import UnitRow
 from pixelrag.corpus.units import UnitStage
-from pixelrag.engine.stage import Context, Job, Outcome
-from pixelrag.engine.tables import write_rows
+from pixelrag.engine.files import link
+from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, PartedStage, PartJob
+from pixelrag.engine.tables import concatenate, write_rows
 from pixelrag.retrieval.filters import allowed_rows
-from pixelrag.retrieval.index import IDS, Index, Matches, Searcher
-from pixelrag.retrieval.specs import Bm25Spec, Search
-from pixelrag.types import Content
+from pixelrag.retrieval.index import IDS, Index, Searcher, hashed_parts
+from pixelrag.retrieval.specs import Search
+
+CHUNKS_PER_PART = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Bm25Index(Index):
+class Bm25Index(Index, PartedStage):
+    unit = "chunk"
+    version = 2
+
     chunks: UnitStage
-    bm25: Bm25Spec
 
     @property
     def indexed(self) -> UnitStage:
         return self.chunks
 
-    def build(self, job: Job) -> Outcome:
-        import bm25s
+    def workers(self, context: Context) -> list[Context]:
+        return [context] * context.workers
 
-        with self.chunks.store(job.context) as store:
-            rows = [row for shard in store.shard_sizes() for row in store.rows(shard)]
-            texts = [store.read(row).content().text for row in rows]
-        index = bm25s.BM25(k1=self.bm25.k1, b=self.bm25.b)
-        tokens = bm25s.tokenize(texts, stopwords="en", show_progress=False)
-        index.index(tokens, show_progress=False)
-        index.save(job.output, show_progress=False)
+    def part_settings(self, context: Context) -> object:
+        return "bm25"
+
+    def parts(self, context: Context) -> Iterator[Part]:
+        sizes = self.chunks.store(context).shard_sizes()
+        return hashed_parts("bm25-", sizes, context.manifest(self.chunks), sum(sizes.values()) / CHUNKS_PER_PART)
+
+    @contextmanager
+    def builder(self, context: Context) -> Iterator[PartBuilder]:
+        yield partial(self._build_part, context)
+
+    def _build_part(self, context: Context, job: PartJob) -> Outcome:
+        from pixelrag.retrieval.postings import write_postings
+
+        with self.chunks.store(context) as store:
+            rows = [row for shard in job.part.payload for row in store.rows(shard)]
+            write_postings(job.output, (store.read(row).content().text for row in rows))
         write_rows(job.output / IDS, UnitRow, rows)
+        job.advance(len(rows))
         return Outcome(Counter(chunks=len(rows)))
+
+    def build(self, job: Job) -> Outcome:
+        for part in job.parts:
+            (job.output / part.name).mkdir()
+            for file in part.folder.glob("*.npy"):
+                link(file, job.output / part.name / file.name)
+        concatenate((part.folder / IDS for part in job.parts), job.output / IDS, UnitRow)
+        return Outcome(details={"parts": [part.name for part in job.parts]})
 
     @contextmanager
     def open(self, context: Context, search: Search) -> Iterator[Searcher]:
-        import bm25s
-        import numpy as np
+        from pixelrag.retrieval.postings import Bm25
 
-        index = bm25s.BM25.load(context.folder(self), mmap=True, show_progress=False)
-        allowed = allowed_rows(search.where, context.folder(self) / IDS, context.folder(self.chunks))
-
-        def matches(query: Content) -> Matches:
-            words = bm25s.tokenize(query.text, stopwords="en", return_ids=False, show_progress=False)[0]
-            scores = index.get_scores(words) if words else np.zeros(0)
-            matching = np.flatnonzero(scores > 0)  # a chunk that shares no word is no hit
-            matching = matching if allowed is None else np.intersect1d(matching, allowed, assume_unique=True)
-            best = matching[np.argsort(-scores[matching], kind="stable")[: search.depth]]
-            return list(zip(best.tolist(), scores[best].tolist(), strict=True))
-
-        yield lambda queries: list(map(matches, queries))
+        folder = context.folder(self)
+        index = Bm25([folder / name for name in context.manifest(self).details["parts"]], search.bm25)
+        allowed = allowed_rows(search.where, folder / IDS, context.folder(self.chunks))
+        yield lambda queries: [index.search(query.text, search.depth, allowed) for query in queries]

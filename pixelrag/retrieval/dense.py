@@ -33,9 +33,11 @@ def _encode(encoder: "Encoder", queries: list[Content]) -> "list[Floats | Search
     """A query that the encoder cannot take, such as a very thin picture, fails alone."""
     import torch
 
+    from pixelrag.models.encoder import EncodingError
+
     try:
         return list(encoder.encode(queries, "query"))
-    except (ValueError, torch.OutOfMemoryError) as error:
+    except (EncodingError, ValueError, torch.OutOfMemoryError) as error:
         if len(queries) == 1:
             return [SearchError(f"the query could not be encoded: {str(error).splitlines()[0]}")]
     return [vector for query in queries for vector in _encode(encoder, [query])]

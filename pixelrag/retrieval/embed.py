@@ -8,10 +8,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pixelrag.corpus.shards import Unit, UnitRow, UnitStore
+from pixelrag.corpus.shards import TEXT, Unit, UnitRow, UnitStore
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.files import link
-from pixelrag.engine.keys import digest, digest_bytes
+from pixelrag.engine.keys import digest_bytes
 from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, PartedStage, PartJob
 from pixelrag.engine.tables import concatenate, read_rows, write_rows
 from pixelrag.models.checkpoint import Adapter, Checkpoint
@@ -67,17 +67,12 @@ class Embed(PartedStage):
         return self.source.fingerprint(context)
 
     def parts(self, context: Context) -> Iterator[Part]:
-        files = context.manifest(self.units).files
-        kin = {part.name: part.kin for part in self.units.parts(context)}
-        with self.units.store(context) as store:
-            for shard, size in store.shard_sizes().items():
-                name = Path(shard).stem
-                yield Part(name, digest([shard, files[shard].sha256]), size, shard, kin.get(name, ()))
+        return self.units.shard_parts(context)
 
     @contextmanager
     def builder(self, context: Context) -> Iterator[PartBuilder]:
         with self.units.store(context) as store:
-            # Loaded only if some unit turns out to be new.
+            # Loaded only when a part needs it.
             yield partial(self.embed_shard, cache(partial(self.bulk_encoder, context)), store)
 
     def bulk_encoder(self, context: Context) -> "BulkEncoder":
@@ -102,7 +97,11 @@ class Embed(PartedStage):
         vectors = np.stack([known[row.digest] for row in rows])
         np.save(job.output / VECTORS, vectors)
         write_rows(job.output / IDS, VectorRow, rows)
-        return Outcome(Counter(vectors=len(rows), encoded=len(new)), details={"dimension": vectors.shape[1]})
+        counts = Counter(vectors=len(rows), encoded=len(new))
+        if rows[0].extension == TEXT and (room := encoder().encoder.text_room()) is not None:
+            lengths = encoder().encoder.token_counts([unit.content().text for unit in units.values()])
+            counts.update(tokens=sum(lengths), tokens_cut=sum(max(length - room, 0) for length in lengths))
+        return Outcome(counts, details={"dimension": vectors.shape[1]})
 
     def build(self, job: Job) -> Outcome:
         parts = dict(sorted((f"{part.name}.npy", part) for part in job.parts))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from pixelrag.engine.pool import follow_parent
+from pixelrag.engine.ranks import own_rank
 from pixelrag.retrieval.specs import LayoutSpec, Search
 from pixelrag.types import UserError
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from pixelrag.retrieval.faiss_work import Faiss
 
 log = logging.getLogger(__name__)
+
+Gpus = tuple[int, ...]
 
 DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
 GPU_FORMS = re.compile(r"Flat|IVF\d+,(Flat|SQ(4|6|8|fp16)|PQ(?P<codes>\d+)(x8)?)")
@@ -47,10 +50,10 @@ def gpu_obstacle(layout: LayoutSpec, search: Search | None) -> str | None:
     return None
 
 
-def gpus_for(layout: LayoutSpec, device: str, search: Search | None = None) -> int:
-    """How many GPUs FAISS should use. Raises a UserError if `index.device=gpu` cannot be honoured."""
+def gpus_for(layout: LayoutSpec, device: str, search: Search | None = None) -> Gpus:
+    """Which GPUs FAISS should use. Raises a UserError if `index.device=gpu` cannot be honoured."""
     if layout.device == "cpu" or (layout.device == "auto" and device in ("cpu", "mps")):
-        return 0
+        return ()
     obstacle = gpu_obstacle(layout, search)
     if layout.device == "gpu" and (obstacle or not visible_gpus()):
         raise UserError(
@@ -58,7 +61,11 @@ def gpus_for(layout: LayoutSpec, device: str, search: Search | None = None) -> i
         )
     if obstacle and visible_gpus():
         _warn_once(f"FAISS will run on the CPU, since {obstacle}.")
-    return 0 if obstacle else visible_gpus()
+    if obstacle or not visible_gpus():
+        return ()
+    if device.startswith("cuda:"):
+        return (int(device.removeprefix("cuda:")),)
+    return (own_rank().local % visible_gpus(),) if own_rank().size > 1 else tuple(range(visible_gpus()))
 
 
 @cache
@@ -70,30 +77,31 @@ def _warn_once(message: str) -> None:
 def visible_gpus() -> int:
     if not any(driver.exists() for driver in DRIVERS):
         return 0
-    with apart(0) as faiss:
+    with apart(()) as faiss:
         return faiss.visible_gpus()
 
 
 @contextmanager
-def faiss_on(gpus: int) -> Iterator["Faiss"]:
-    if gpus:
+def faiss_on(gpus: Gpus) -> Iterator["Faiss"]:
+    """On a machine with GPUs it is apart even for work on the CPU, since importing it loads its CUDA."""
+    if gpus or visible_gpus():
         with apart(gpus) as faiss:
             yield faiss
     else:
         from pixelrag.retrieval.faiss_work import Faiss
 
-        yield Faiss(0)
+        yield Faiss()
 
 
 @contextmanager
-def apart(gpus: int) -> Iterator["Faiss"]:
+def apart(gpus: Gpus) -> Iterator["Faiss"]:
     """A `Faiss` in another process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=_watch_parent) as process:
         yield cast("Faiss", _Remote(process, gpus))
 
 
 class _Remote:
-    def __init__(self, process: ProcessPoolExecutor, gpus: int) -> None:
+    def __init__(self, process: ProcessPoolExecutor, gpus: Gpus) -> None:
         self._process, self._gpus = process, gpus
 
     def __getattr__(self, method: str) -> Any:
@@ -113,12 +121,12 @@ def _watch_parent() -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _run(gpus: int, method: str, arguments: tuple[Any, ...]) -> Any:
+def _run(gpus: Gpus, method: str, arguments: tuple[Any, ...]) -> Any:
     return getattr(_own_faiss(gpus), method)(*arguments)
 
 
 @cache
-def _own_faiss(gpus: int) -> "Faiss":
+def _own_faiss(gpus: Gpus) -> "Faiss":
     from pixelrag.retrieval.faiss_work import Faiss
 
     return Faiss(gpus)

@@ -1,7 +1,6 @@
 """A FAISS index by inner product, in parts that share one quantiser."""
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pixelrag.engine.files import link
-from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, PartedStage, PartJob
 from pixelrag.retrieval.dense import EmbeddedIndex, VectorSearcher
 from pixelrag.retrieval.faiss_device import faiss_on, gpus_for
+from pixelrag.retrieval.index import hashed_parts
 from pixelrag.retrieval.quantiser import TRAINED, Quantiser
 from pixelrag.retrieval.specs import LayoutSpec, Search
 
@@ -52,24 +51,16 @@ class FaissIndex(EmbeddedIndex, PartedStage):
         return min(self.layout.dimensions or whole, whole)
 
     def parts(self, context: Context) -> Iterator[Part]:
-        """Files of vectors go by a hash of their name, so a change to one leaves the other parts as they are."""
-        stored, files = self.vectors.stored(context), context.manifest(self.vectors).files
-        each = (
-            context.manifest(self.quantiser).details["bytes_per_vector"]
-            if self.quantiser
-            else 4 * self._dimension(context)
+        stored, trained = (
+            self.vectors.stored(context),
+            context.manifest(self.quantiser).details if self.quantiser else {},
         )
-        bits = max(math.ceil(math.log2(len(stored) * each / (self.layout.part_gb * 1e9))), 0)
-        members: dict[str, list[str]] = {}
-        for name in stored.counts:
-            members.setdefault(f"{int(digest(name)[:16], 16):064b}"[:bits], []).append(name)
-        for code, names in sorted(members.items()):
-            content = digest([[name, files[name].sha256] for name in names])
-            yield Part(f"index{code}", content, sum(stored.counts[name] for name in names), names)
+        size = len(stored) * trained.get("bytes_per_vector", 4 * self._dimension(context))
+        return hashed_parts("index", stored.counts, context.manifest(self.vectors), size / (self.layout.part_gb * 1e9))
 
     @contextmanager
     def builder(self, context: Context) -> Iterator[PartBuilder]:
-        with faiss_on(gpus_for(self.layout, context.device) if self.quantiser else 0) as faiss:
+        with faiss_on(gpus_for(self.layout, context.device) if self.quantiser else ()) as faiss:
             yield partial(self._build_part, faiss, context)
 
     def _build_part(self, faiss: "Faiss", context: Context, job: PartJob) -> Outcome:

@@ -1,6 +1,5 @@
 """Everything that FAISS does. Arguments and results are paths and arrays, so that it can run in another process."""
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +11,10 @@ import numpy as np
 from pixelrag.retrieval.vectors import Floats, Rows, StoredVectors, shorten
 from pixelrag.types import UserError
 
-LISTS = re.compile(r"(?<=IVF)\d+")
-FEWEST_PER_LIST = 39  # below which FAISS warns that its clusters are poor
 TRAINED_PER_LIST = 64
 FEWEST_TRAINED = 10_000
+WORTH_A_COPY = 500
+"""Fewer queries than this do not repay copying each of several parts to the GPUs."""
 ROWS_PER_READ = 8192
 
 
@@ -26,26 +25,25 @@ def empty_index(factory: str, dimension: int) -> Any:
         raise UserError(f"index.factory: FAISS refuses {factory!r} ({_cause(error)}). Try Flat.") from None
 
 
-def fitted_factory(factory: str, count: int) -> str:
-    """With no more inverted lists than `count` vectors can fill. A power of two, so that it seldom changes."""
-    most = 1 << max((count // FEWEST_PER_LIST).bit_length() - 1, 0)
-    return LISTS.sub(lambda lists: lists[0] if int(lists[0]) * FEWEST_PER_LIST <= count else str(most), factory)
-
-
 class Faiss:
-    """Works on all of the first `gpus` GPUs, or on the CPU if that is 0."""
+    """Works on the GPUs with these numbers, or without any on the CPU."""
 
-    def __init__(self, gpus: int) -> None:
+    def __init__(self, gpus: tuple[int, ...] = ()) -> None:
         self.gpus = gpus
         self._parts: list[tuple[Path, Rows | None]] = []
 
     def visible_gpus(self) -> int:
         return faiss.get_num_gpus()
 
-    def train(self, factory: str, vectors: StoredVectors, dimensions: int | None, target: Path) -> dict[str, Any]:
-        """Writes an empty, trained index. Returns the factory that was used, and why if it is not the one asked for."""
-        used, dimension = fitted_factory(factory, len(vectors)), min(dimensions or vectors.dimension, vectors.dimension)
-        reason = f"{len(vectors):,} vectors cannot fill that many lists"
+    def version(self) -> str:
+        return faiss.__version__
+
+    def check(self, factory: str, dimension: int) -> None:
+        empty_index(factory, dimension)
+
+    def train(self, factory: str, vectors: StoredVectors, dimensions: int | None, target: Path) -> str:
+        """Writes an empty, trained index. Returns its factory, which is `Flat` if the vectors are too few."""
+        used, dimension = factory, min(dimensions or vectors.dimension, vectors.dimension)
         index = empty_index(used, dimension)
         if not index.is_trained:
             lists = faiss.try_extract_index_ivf(index)
@@ -61,10 +59,10 @@ class Faiss:
             except RuntimeError as error:
                 if "training points" not in str(error):
                     raise UserError(f"FAISS could not train {used} ({_cause(error)}).") from None
-                used, reason = "Flat", f"{len(vectors):,} vectors are too few to train it"
+                used = "Flat"
                 index = empty_index(used, dimension)
         faiss.write_index(index, str(target))
-        return {"factory": used, "fallback": None if used == factory else f"{used} in place of {factory}: {reason}"}
+        return used
 
     def bytes_per_vector(self, trained: Path) -> int:
         index = faiss.read_index(str(trained))
@@ -123,14 +121,14 @@ class Faiss:
                 options = faiss.SearchParametersIVF(sel=selector, nprobe=lists.nprobe)
                 scores, found = index.search(queries, k, params=options)
             else:
-                scores, found = self._searchable(index, lists.nprobe if lists else 0).search(queries, k)
+                scores, found = self._searchable(index, lists.nprobe if lists else 0, len(queries)).search(queries, k)
             found = found if rows is None else np.where(found < 0, -1, rows[found])
             heap.add_result(np.where(found < 0, -np.inf, scores).astype(np.float32), found)
         heap.finalize()
         return heap.D, heap.I
 
-    def _searchable(self, index: Any, nprobe: int) -> Any:
-        if not self.gpus:
+    def _searchable(self, index: Any, nprobe: int, queries: int) -> Any:
+        if not self.gpus or (len(self._parts) > 1 and queries < WORTH_A_COPY):
             return index
         placed = self._resident if len(self._parts) == 1 else self._to_gpus(index, shard=True)
         if nprobe:
@@ -144,7 +142,7 @@ class Faiss:
         options = faiss.GpuMultipleClonerOptions()
         options.shard = shard
         options.useFloat16 = _has_product_codes(index)  # large lookup tables fit shared memory only as halves
-        return faiss.index_cpu_to_gpus_list(index, co=options, gpus=list(range(self.gpus if shard else 1)))
+        return faiss.index_cpu_to_gpus_list(index, co=options, gpus=list(self.gpus if shard else self.gpus[:1]))
 
     def _to_cpu(self, index: Any) -> Any:
         return faiss.index_gpu_to_cpu(index) if self.gpus else index

@@ -1,13 +1,16 @@
 """What every kind of index offers."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
 from pixelrag.corpus.shards import UnitRow
 from pixelrag.corpus.units import UnitStage
-from pixelrag.engine.stage import Context, Stage
+from pixelrag.engine.keys import digest
+from pixelrag.engine.stage import Context, Part, Stage
+from pixelrag.engine.store import Record
 from pixelrag.engine.tables import take
 from pixelrag.retrieval.specs import Search
 from pixelrag.types import Content
@@ -42,3 +45,14 @@ class Index(Stage):
     def locate(self, context: Context, rows: Sequence[int]) -> list[UnitRow]:
         """With these, `indexed.store(context).read` fetches a hit in one read."""
         return take(context.folder(self) / IDS, UnitRow, rows)
+
+
+def hashed_parts(prefix: str, sizes: Mapping[str, int], manifest: Record, wanted: float) -> Iterator[Part]:
+    """Groups a stage's files into about `wanted` parts by a hash of their name, so a change to one spares the rest."""
+    bits = max(math.ceil(math.log2(wanted)), 0)
+    members: dict[str, list[str]] = {}
+    for name in sizes:
+        members.setdefault(f"{int(digest(name)[:16], 16):064b}"[:bits], []).append(name)
+    for code, names in sorted(members.items()):
+        content = digest([[name, manifest.files[name].sha256] for name in names])
+        yield Part(prefix + code, content, sum(sizes[name] for name in names), names)

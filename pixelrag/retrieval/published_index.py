@@ -147,7 +147,7 @@ class PublishedIndex(DenseIndex):
 
     @contextmanager
     def _opened(self) -> Iterator["Faiss"]:
-        with faiss_on(0) as faiss:
+        with faiss_on(()) as faiss:
             faiss.open([(self.folder.path / INDEX, None)])
             yield faiss
 

@@ -1,6 +1,7 @@
 """The quantiser stage: an empty FAISS index, trained on a sample of the vectors."""
 
 import logging
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,17 @@ from pixelrag.retrieval.specs import LayoutSpec
 
 log = logging.getLogger(__name__)
 
+LISTS = re.compile(r"(?<=IVF)\d+")
+FEWEST_PER_LIST = 39  # below which FAISS warns that its clusters are poor
 TRAINED = "trained.faiss"
 WITNESSES = 200
 """How many of the units that it was trained for are remembered, to recognise a later version of their corpus."""
+
+
+def fitted_factory(factory: str, count: int) -> str:
+    """With no more inverted lists than `count` vectors can fill. A power of two, so that it seldom changes."""
+    most = 1 << max((count // FEWEST_PER_LIST).bit_length() - 1, 0)
+    return LISTS.sub(lambda lists: lists[0] if int(lists[0]) * FEWEST_PER_LIST <= count else str(most), factory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +39,11 @@ class Quantiser(Stage):
     layout: LayoutSpec
 
     def check(self, context: Context) -> None:
-        from pixelrag.retrieval.faiss_work import empty_index
-
-        gpus_for(self.layout, context.device)
-        # Without a prefix the dimension is not known yet. This one suits every usual number of sub-quantisers.
-        empty_index(self.layout.factory, self.layout.dimensions or 2048 * 3)
+        with faiss_on(gpus_for(self.layout, context.device)) as faiss:
+            # Without a prefix the dimension is not known yet. This one suits every usual number of sub-quantisers.
+            faiss.check(self.layout.factory, self.layout.dimensions or 2048 * 3)
 
     def build(self, job: Job) -> Outcome:
-        from pixelrag.retrieval.faiss_work import fitted_factory
-
         context, layout, stored = job.context, self.layout, self.vectors.stored(job.context)
         fitted = fitted_factory(layout.factory, len(stored))
         family = digest([self.vectors.source.fingerprint(context), layout.factory, fitted, layout.dimensions])
@@ -48,7 +53,9 @@ class Quantiser(Stage):
             link(folder / TRAINED, job.output / TRAINED)
             return Outcome(details=details)
         with faiss_on(gpus_for(layout, context.device)) as faiss:
-            details = faiss.train(layout.factory, stored, layout.dimensions, job.output / TRAINED)
+            used = faiss.train(fitted, stored, layout.dimensions, job.output / TRAINED)
+            fallback = f"{used} in place of {layout.factory}, as there are only {len(stored):,} vectors"
+            details = {"factory": used, "fallback": None if used == layout.factory else fallback}
             details["bytes_per_vector"] = faiss.bytes_per_vector(job.output / TRAINED)
         witnesses = take(stored.folder / IDS, VectorRow, stored.sample_rows(WITNESSES).tolist())
         details |= {"family": family, "trained_as": self.key, "trained_for": len(stored)}

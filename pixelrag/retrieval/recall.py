@@ -1,11 +1,15 @@
 """How much of exact search's result an approximate index finds."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from pixelrag.models.loading import pick_device
 from pixelrag.retrieval.exact import rescore, scan
-from pixelrag.retrieval.faiss_work import Faiss
 from pixelrag.retrieval.vectors import Floats, StoredVectors
+
+if TYPE_CHECKING:
+    from pixelrag.retrieval.faiss_work import Faiss
 
 QUERIES = 200
 K = 10
@@ -13,7 +17,7 @@ PROBES = (1, 8, 32, 128, 512)
 RESCORED = 100
 
 
-def measure_recall(faiss: Faiss, vectors: StoredVectors, device_name: str) -> list[dict[str, float]]:
+def measure_recall(faiss: "Faiss", vectors: StoredVectors, device_name: str) -> list[dict[str, float]]:
     """For each nprobe, Recall@10 of the index alone and after rescoring its top 100.
 
     The queries are stored vectors, and finding itself earns a query nothing.

@@ -20,6 +20,7 @@ class Retrieve(Ranking):
 
     retriever: Retriever
     questions: Queries
+    depth: int
     max_failed: float = field(default=0.1, compare=False)
 
     @property
@@ -51,7 +52,7 @@ class Retrieve(Ranking):
             else:
                 hits[identifier] = [
                     Hit(identifier, rank, unit.unit_id, unit.page_id, score)
-                    for rank, (unit, score) in enumerate(scored, 1)
+                    for rank, (unit, score) in enumerate(scored[: self.depth], 1)
                 ]
         write_rows(job.output / HITS, Hit, (hit for own in hits.values() for hit in own))
         return outcome

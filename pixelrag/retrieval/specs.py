@@ -17,6 +17,11 @@ class LayoutSpec(Spec):
     device: Unkeyed[Literal["auto", "cpu", "gpu"]] = "auto"
 
 
+class Bm25Spec(Spec):
+    k1: NonNegativeFloat = 1.5
+    b: Share = 0.75
+
+
 class Search(Spec):
     """What may vary between searches of one index."""
 
@@ -24,6 +29,7 @@ class Search(Spec):
     instruction: str = ""
     nprobe: int = 0
     rescore: int = 0
+    bm25: Bm25Spec = Bm25Spec()
     where: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
     @property
@@ -51,6 +57,7 @@ class IndexSpec(LayoutSpec):
         return self
 
 
-class Bm25Spec(Spec):
-    k1: NonNegativeFloat = 1.5
-    b: Share = 0.75
+class FusionSpec(Spec):
+    k: NonNegativeFloat = 60
+    mapped_depth: PositiveInt = 20
+    fit: Unkeyed[bool] = False

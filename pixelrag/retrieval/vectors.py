@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,9 @@ Halves = NDArray[np.float16]
 Rows = NDArray[np.int64]
 
 ROWS_PER_READ = 4096
+READERS = 8  # a cold disk answers several reads at once
+SPARSE = 0.05
+"""Under this share of the rows, reading each alone is quicker than reading every file."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,15 @@ class StoredVectors:
 
     def blocks(self, allowed: Rows | None = None) -> Iterator[tuple[Rows, Halves]]:
         """Row numbers and their [rows, dimension] vectors: all of them a file at a time, or just those `allowed`."""
-        if allowed is None:
-            for name, rows in self.ranges.items():
-                yield np.arange(rows.start, rows.stop), np.load(self.folder / name)
-        else:
+        if allowed is not None and len(allowed) < SPARSE * len(self):
             for start in range(0, len(allowed), ROWS_PER_READ):
-                chosen = allowed[start : start + ROWS_PER_READ]
-                yield chosen, self.take(chosen)
+                yield (chosen := allowed[start : start + ROWS_PER_READ]), self.take(chosen)
+            return
+        for name, rows in self.ranges.items():
+            if allowed is None:
+                yield np.arange(rows.start, rows.stop), np.load(self.folder / name)
+            elif len(chosen := allowed[slice(*allowed.searchsorted([rows.start, rows.stop]))]):
+                yield chosen, np.load(self.folder / name)[chosen - rows.start]
 
     def take(self, rows: Rows) -> Halves:
         """[rows, dimension]. Plain reads, as a mapping of each of 8,000 files would need as many descriptors."""
@@ -52,13 +58,17 @@ class StoredVectors:
         size, names = taken.itemsize * self.dimension, list(self.counts)
         files = np.searchsorted(self._bounds, rows, side="right") - 1
         order = np.argsort(rows)
-        for group in np.split(order, np.flatnonzero(np.diff(files[order])) + 1) if len(rows) else ():
+
+        def read(group: Rows) -> None:
             number = files[group[0]]
             with (self.folder / names[number]).open("rb", buffering=0) as file:
                 # Counted from the end, so that the header need not be parsed.
                 offsets = file.seek(0, os.SEEK_END) - (self._bounds[number + 1] - rows[group]) * size
                 for position, offset in zip(group.tolist(), offsets.tolist(), strict=True):
                     os.preadv(file.fileno(), [taken[position]], offset)
+
+        with ThreadPoolExecutor(READERS) as pool:
+            list(pool.map(read, np.split(order, np.flatnonzero(np.diff(files[order])) + 1) if len(rows) else ()))
         return taken
 
     def sample_rows(self, count: int) -> Rows:

@@ -6,7 +6,7 @@ import math
 import signal
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from pixelrag.engine.keys import digest
 from pixelrag.engine.tracking import Log
-from pixelrag.models.prefetch import prefetched
+from pixelrag.models.prefetch import STOP_SIGNALS, decoders_for, prefetched
 from pixelrag.training.checkpoints import Checkpoints
 from pixelrag.training.objective import Objective
 from pixelrag.training.specs import LoopSpec
@@ -25,7 +25,6 @@ from pixelrag.types import PreemptedError, UserError
 log = logging.getLogger(__name__)
 
 METRICS = "metrics.jsonl"
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 DECODERS = 2  # each holds whole steps, of half a gigabyte in the paper's recipe
 
 
@@ -51,7 +50,7 @@ class Trainer:
             log.info("resumed from step %d", progress.step)
         self.write_metrics(self.scratch)
         steps = range(progress.step, spec.steps)
-        batches = prefetched(self.objective.prepare, steps, DECODERS if self.team.device.type == "cuda" else 0)
+        batches = prefetched(self.objective.prepare, steps, decoders_for(self.team.device, DECODERS))
         bar = tqdm(
             steps,
             "train",
@@ -62,7 +61,7 @@ class Trainer:
             mininterval=1,
             disable=self.team.rank > 0,
         )
-        with _stop_requests() as stop, bar:
+        with _stop_requests() as stop, closing(batches), bar:
             for step, prepared in zip(bar, batches, strict=True):
                 entry = self._step(step, prepared)
                 progress.step = step + 1

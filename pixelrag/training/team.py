@@ -1,7 +1,7 @@
 """The processes that train together. Each takes an equal share of any list, so no collective can be left waiting."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import atexit
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -42,14 +42,10 @@ class Team:
         return bool(self.gather(torch.tensor([float(flag)], device=self.device), self.size).any())
 
 
-@contextmanager
-def joined(device_name: str) -> Iterator[Team]:
+def join(device_name: str) -> Team:
+    """The group lasts as long as the process. A second one would read the first one's addresses from the launcher."""
     rank, device = own_rank(), pick_device(device_name)
-    if rank.size == 1:
-        yield Team(device)
-        return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
-    try:
-        yield Team(device, rank.number, rank.size)
-    finally:
-        distributed.destroy_process_group()
+    if rank.size > 1 and not distributed.is_initialized():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+        atexit.register(distributed.destroy_process_group)
+    return Team(device, rank.number, rank.size)

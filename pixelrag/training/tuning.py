@@ -56,7 +56,7 @@ class Tuning(CollectiveStage):
     def build(self, job: Job) -> Outcome:
         from pixelrag.models.adapters import save_adapter
         from pixelrag.training.loop import Trainer, reseed
-        from pixelrag.training.team import joined
+        from pixelrag.training.team import join
 
         context, recipe = job.context, self.recipe
         batches = Batches(self.pairs.split(context, TRAIN), recipe.batch_size, self.seed, self.weights)
@@ -65,10 +65,8 @@ class Tuning(CollectiveStage):
         held_out = validation_sample(self.pairs.split(context, VALIDATION), recipe.validation_size)
         self.checkpoint.folder()  # the tiny model is made on first use, which must precede the ranks and the seed
         wandb = context.wandb if own_rank().number == 0 else WandbSpec()
-        with (
-            joined(context.device) as team,
-            tracked(wandb, context.store.root, self.name, self.key, self.settings()) as track,
-        ):
+        team = join(context.device)
+        with tracked(wandb, context.store.root, self.name, self.key, self.settings()) as track:
             reseed(self.seed, "start")
             objective, adapted = self.objective(context, team, batches, held_out)
             trainer = Trainer(objective, recipe, self.seed, job.scratch, track)

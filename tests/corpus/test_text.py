@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pixelrag.corpus.chunk import token_windows
 from pixelrag.corpus.names import match_pages
 from pixelrag.corpus.pages import Page
+from pixelrag.corpus.parsing.chunkers import Cutter
 from pixelrag.models.tiny import tiny_tokenizer
 from tests.helpers import html, pages_of, units_of, write_files
 
@@ -15,7 +15,7 @@ PROSE = "The café by the harbour opened in the spring, and has served the ferry
 @settings(derandomize=True, database=None)
 @given(st.text(max_size=300), st.integers(8, 40))
 def test_windows_lose_no_text_and_keep_their_size(text, tokens):
-    chunks = token_windows(text, TOKENIZER, tokens)
+    chunks = Cutter(TOKENIZER, tokens).windows(text)
     assert "".join("".join(chunks).split()) == "".join(text.split())
     assert all(len(chunk.encode()) <= tokens + 3 for chunk in chunks)  # a cut never splits a character's bytes
 

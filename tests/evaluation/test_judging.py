@@ -228,6 +228,7 @@ def test_seeds_repeat_what_is_trained_and_give_its_spread(cli, study):
     assert list(results["systems"]) == ["pixel", "pixel_tuned@0", "pixel_tuned@1"]
     first, second = (results["systems"][f"pixel_tuned@{seed}"]["ndcg@10"] for seed in (0, 1))
     assert first != second
+    assert [{pair["better"], pair["worse"]} for pair in results["comparisons"]] == [{"pixel", "pixel_tuned"}]
     assert results["seeds"]["pixel_tuned"]["ndcg@10"] == pytest.approx(
         {"mean": (first + second) / 2, "sd": abs(first - second) / 2**0.5, "seeds": 2}
     )

@@ -172,6 +172,20 @@ def test_evqa_from_its_home_or_with_local_photos(load, home, web, tmp_path, monk
         load("simpleqa")
 
 
+def test_a_folder_gives_only_the_papers_split(load, tmp_path):
+    for split in ("dev", "test", "train"):
+        row = {
+            "id": split,
+            "questions": [{"originalText": "?", "answer": {"answerTexts": ["a"]}}],
+            "table": {"documentUrl": "u"},
+        }
+        write_files(tmp_path, {f"interactions/{split}.jsonl": json.dumps(row)})
+    assert [row.id for row in load("nq_tables", tmp_path / "interactions")] == ["dev"]
+    (tmp_path / "interactions/dev.jsonl").unlink()
+    with pytest.raises(UserError, match="several splits"):
+        load("nq_tables", tmp_path / "interactions")
+
+
 def test_monaco_flattens_its_answers(load, tmp_path):
     path = write_jsonl(
         tmp_path / "m.jsonl",

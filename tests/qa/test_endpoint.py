@@ -5,6 +5,7 @@ import socket
 import pytest
 from PIL import Image
 
+from pixelrag.cli.config import load_config
 from tests.chat_server import TOKENS_PER_IMAGE, pieces, text_of
 from tests.helpers import read_json, rows, write_jsonl
 
@@ -12,7 +13,7 @@ FAULTS = {
     "Q0?": (429, '{"error": "slow down, key sk-secret-123"}'),
     "Q1?": (200, "{broken"),
     "Q2?": (200, '{"choices": []}'),
-    "Q3?": "",
+    "Q3?": "<think>yes, perhaps",
 }
 
 
@@ -73,3 +74,12 @@ def test_an_absent_server_or_model_stops_the_run_at_once(ask, store):
         unused.bind(("127.0.0.1", 0))
         ask(f"reader.base_url=http://127.0.0.1:{unused.getsockname()[1]}/v1", "systems=[pixel]")
     assert not (store / "render").exists()
+
+
+def test_openais_key_goes_to_no_other_server():
+    config = load_config(
+        ["judge=openai", "reader=openai", "reader.base_url=http://127.0.0.1:1/v1", "benchmark=mmsearch"]
+    )
+    sections = [config.resolved(section) for section in (config.judge, config.reader, config.causes.verifier)]
+    assert [section.api_key_env == "OPENAI_API_KEY" for section in sections] == [True, False, False]
+    assert [section.thinking for section in sections] == [None, True, False]

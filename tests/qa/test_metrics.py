@@ -93,6 +93,16 @@ def test_a_choice_must_be_plain(reply, chosen):
     assert chosen_option(reply, ["A. A city", "B. Paris", "C. Rome"]) == chosen
 
 
+def test_options_that_look_like_letters():
+    assert chosen_option("C", ["A. C", "B. N", "C. O"]) == 2
+    assert chosen_option("K. Smith", ["J. Smith", "K. Smith"]) == 1
+
+
+@pytest.mark.parametrize("reply", ["So.\nAnswer: Paris", "Exact Answer:\nParis\n", "Paris"])
+def test_the_final_answer_however_it_is_set_out(reply):
+    assert final_answer(reply) == "Paris"
+
+
 def test_the_final_line_and_monacos_f1():
     answer = final_answer("Answers: maybe\nMore thought.\n**Answers:** The Hague, Oslo, 1.5")
     assert answer == "The Hague, Oslo, 1.5"

@@ -188,8 +188,8 @@ def test_a_gpus_limits_are_checked_before_any_work(build, store, overrides, mess
 
 
 def test_faiss_in_its_own_process_gives_the_same_and_cannot_take_the_run_down(build, tmp_path):
-    built, here = build("index=sq8"), Faiss(0)
-    with faiss_device.apart(0) as remote:
+    built, here = build("index=sq8"), Faiss()
+    with faiss_device.apart(()) as remote:
         for faiss in (here, remote):
             faiss.open([(built.folder / "index.faiss", None)])
         np.testing.assert_array_equal(remote.search(QUERIES, 10, 4)[1], here.search(QUERIES, 10, 4)[1])
@@ -200,9 +200,9 @@ def test_faiss_in_its_own_process_gives_the_same_and_cannot_take_the_run_down(bu
 
 def test_adding_holds_about_one_shard_beyond_the_index(tmp_path):
     vectors = write_vectors(tmp_path, 20_000, 256, per_file=1000)
-    Faiss(0).train("IVF16,SQ8", vectors, None, tmp_path / "trained")
+    Faiss().train("IVF16,SQ8", vectors, None, tmp_path / "trained")
     tracemalloc.start()
-    Faiss(0).add(tmp_path / "trained", [tmp_path / name for name in vectors.counts], 256, tmp_path / "index")
+    Faiss().add(tmp_path / "trained", [tmp_path / name for name in vectors.counts], 256, tmp_path / "index")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * 1000 * 256 * 4

@@ -98,11 +98,12 @@ def test_two_ranks_take_the_steps_of_one_process(cli, settings, tmp_path, launch
     assert "validation/score" in step
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "zero3"])
-def test_a_signal_to_one_rank_saves_both_and_the_run_ends_as_an_unbroken_one(settings, store, strategy):
+@pytest.mark.parametrize(("strategy", "dtype"), [("ddp", "float32"), ("zero2", "bfloat16")])
+def test_a_signal_to_one_rank_saves_both_and_the_run_ends_as_an_unbroken_one(settings, store, strategy, dtype):
     changes = [
         f"train.strategy={strategy}",
-        "train.steps=12",
+        f"models.encoder.dtype={dtype}",
+        "train.steps=8",
         "train.lora.dropout=0.1",
         "train.validate_every=2",
         "train.save_every=99",
@@ -119,3 +120,10 @@ def test_a_signal_to_one_rank_saves_both_and_the_run_ends_as_an_unbroken_one(set
     folder, output = finished(launch(*arguments), store)
     assert "resumed from step" in output
     assert checksums(folder) == unbroken
+
+
+def test_one_launch_trains_one_adapter_after_another(settings, store):
+    process = launch("torchrun", "retriever.py", *settings, "systems=[pixel_tuned]", "seeds=[0,1]", f"store={store}")
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    assert [read_json(path)["details"]["ranks"] for path in store.glob("train/*/manifest.json")] == [2, 2]

@@ -1,4 +1,5 @@
 import math
+import multiprocessing
 import os
 import signal
 from collections import Counter
@@ -23,7 +24,7 @@ from pixelrag.training.loop import Trainer
 from pixelrag.training.reading import Reading, Showing
 from pixelrag.training.specs import RecipeSpec
 from pixelrag.training.team import Team
-from pixelrag.types import UserError
+from pixelrag.types import PreemptedError, UserError
 from tests.helpers import checksums, image_file, needs_gpu, noise, read_json, read_jsonl, rows
 
 CONFIG = load_config(["models=tiny"])
@@ -203,6 +204,21 @@ def test_after_a_signal_and_a_kill_during_a_save_it_ends_as_an_unbroken_run(cli,
     assert checksums(cli(command, *settings)) == unbroken
     assert "resumed from step 3" in cli.err
     assert checksums(cli(command, *settings, "seed=1")) != unbroken
+
+
+def test_a_signal_to_the_decoders_too_still_saves(objective, tmp_path, monkeypatch):
+    monkeypatch.setattr("pixelrag.training.loop.decoders_for", lambda device, workers: workers)
+    learner = objective(steps=20)
+
+    def signal_everyone(entry):
+        for process in (
+            (*multiprocessing.active_children(), multiprocessing.current_process()) if entry["step"] == 2 else ()
+        ):
+            os.kill(process.pid, signal.SIGTERM)
+
+    with pytest.raises(PreemptedError, match="Saved at step 2"):
+        Trainer(learner, learner.recipe, 0, tmp_path, signal_everyone).fit()
+    assert multiprocessing.active_children() == []
 
 
 def test_the_released_recipe_warms_up_on_text_and_alpha_follows_rank(cli, study, monkeypatch):

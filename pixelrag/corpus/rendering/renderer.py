@@ -4,16 +4,20 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from pixelrag.corpus.pages import IMAGE, PDF, Page, PageError, Source
+from pixelrag.corpus.pages import IMAGE, LOCAL_ORIGIN, PDF, Page, PageError, Resource, Source
 from pixelrag.corpus.rendering import raster, web
 from pixelrag.corpus.rendering.chromium import BrowserError, BrowserTimeoutError, find_browser
 from pixelrag.corpus.rendering.drawing import Drawing, Word, encode
 from pixelrag.corpus.rendering.fonts import describe_fonts
 from pixelrag.corpus.rendering.tab import Tab
+from pixelrag.corpus.sources.broken import BrokenSource
 from pixelrag.corpus.specs import RenderSpec, TileSpec
-from pixelrag.types import UserError
+from pixelrag.types import UserError, stored_image
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +74,13 @@ class Renderer:
             return drawing
 
         return self._with_prepared(page, source, capture)
+
+    def draw_alone(self, content: Resource) -> "list[Image]":
+        """The tiles of a document that belongs to no corpus, and can load nothing."""
+        page, nowhere = Page("", "", address=f"{LOCAL_ORIGIN}alone", content=content), BrokenSource("", "")
+        if tiles := self.draw(page, nowhere).tiles:
+            return [stored_image(tile.data) for tile in tiles]
+        raise PageError("it draws as a blank page")
 
     def redraw(self, page: Page, source: Source, boxes: Sequence[list[int]]) -> list[bytes]:
         """The tiles at boxes that an earlier `draw` gave."""

@@ -75,6 +75,7 @@ def discover(path: Path, spec: CorpusSpec, store: Store) -> Contents:
                 reachable=frozenset(assets) if path.is_file() else None,
                 password=os.environ.get(spec.password_env),
                 needs_browser=any(document_type(name) not in (PDF, IMAGE) for name in documents),
+                may_hold_pdfs=any(document_type(name) == PDF for name in documents),
             )
         )
     return Contents(sources, skipped)

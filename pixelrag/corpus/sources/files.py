@@ -85,6 +85,7 @@ class FileSource(Source):
     """The only files that pages may load, where the root holds more than the corpus."""
     password: str | None = field(default=None, repr=False)
     needs_browser: bool = True
+    may_hold_pdfs: bool = True
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"documents": {}}

@@ -38,6 +38,8 @@ class ZimSource(Source):
         "#mw-navigation, #mw-head, #mw-panel, .vector-header-container, .vector-page-toolbar, .vector-column-start",
     )
 
+    may_hold_pdfs = False
+
     @property
     def archive(self) -> Any:
         stat = self.path.stat()

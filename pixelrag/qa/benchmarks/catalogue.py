@@ -4,6 +4,7 @@ import json
 import logging
 import tempfile
 from dataclasses import dataclass, field
+from http.client import HTTPException
 from itertools import islice
 from pathlib import Path
 
@@ -83,7 +84,9 @@ class Benchmark(QuestionFile):
             raise UserError(f"questions: {absent[0]} does not exist.")
         files = [] if local is None else [local] if local.is_file() else sorted(filter(Path.is_file, local.rglob("*")))
         checksums = list(file_checksums(local, files, cache).values()) if local else None
-        folder = cache / "benchmarks" / f"{name}-{digest([VERSION, checksums, images and str(images), limit])}"
+        # Landmarks has millions of files, so its folder's name must stand for them.
+        photos = news.photo_listing(local, images) if name == "livevqa" and local else images and str(images)
+        folder = cache / "benchmarks" / f"{name}-{digest([VERSION, checksums, photos, limit])}"
         return cls(folder / QUESTIONS, cache, name=name, local=local, images=images, limit=limit)
 
     def __str__(self) -> str:
@@ -111,7 +114,7 @@ class Benchmark(QuestionFile):
                 rows = list(islice(loader(origin, out), self.limit))
             except (SchemaError, ValueError) as error:
                 raise UserError(f"{origin} is not {self.name} as it is published: {error}.") from None
-            except OSError as error:
+            except (OSError, HTTPException) as error:
                 raise UserError(
                     f"{self.name} could not be read from {origin} ({str(error).strip().splitlines()[0]}). Check your "
                     "access, or download it where there is a network and set questions.path."

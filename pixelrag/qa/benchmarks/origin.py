@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from pixelrag.types import UserError
 Row = dict[str, Any]
 
 TABLES = (".parquet", ".jsonl", ".json", ".csv", ".txt")
+SPLIT = re.compile(r"(?<![a-z])(train|dev|val|validation|test)(?![a-z])")
 TIMEOUT = 60
 
 
@@ -56,8 +58,17 @@ class Origin:
         own = [file for file in tables if config in str(file.relative_to(path))] or ([] if required else tables)
         if not own:
             raise UserError(f"{path} has no {config + ' ' if required else ''}table ({', '.join(TABLES[:4])}).")
-        for file in own:
+        for file in self._of_one_split(own, path):
             yield from _read(file)
+
+    def _of_one_split(self, files: list[Path], root: Path) -> list[Path]:
+        """A folder may hold training rows too."""
+        splits = {file: set(SPLIT.findall(str(file.relative_to(root)).lower())) for file in files}
+        wanted = set(SPLIT.findall(self.home.split or Path(self.home.url).name))
+        chosen = [file for file in files if splits[file] & wanted] or files
+        if len(found := {split for file in chosen for split in splits[file]}) > 1:
+            raise UserError(f"{root} holds several splits ({', '.join(sorted(found))}). Point questions.path at one.")
+        return chosen
 
     def path(self) -> Path:
         if self.local:

@@ -6,12 +6,14 @@ import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.error import HTTPError
 
 from pixelrag.qa.benchmarks.origin import Origin, Row
 from pixelrag.qa.benchmarks.output import Output, converted
 from pixelrag.types import UserError
 
 LANDMARK_URLS = "https://s3.amazonaws.com/google-landmark/metadata/train.csv"
+GONE = (400, 404, 410)
 EVQA_BAD_IMAGE = "160a34689b4542f2"
 EVQA_BAD_IDS = ("e87957e51e4606ab56d5f475e80fc353", "62e1cbe1009909d6ff448063c6308719")
 
@@ -121,6 +123,9 @@ def _landmark_urls(origin: Origin, wanted: set[str]) -> dict[str, str]:
 
 
 def _landmark(origin: Origin, out: Output, photo: str, urls: dict[str, str]) -> str | None:
+    from PIL import UnidentifiedImageError
+    from PIL.Image import DecompressionBombError
+
     try:
         if origin.images:
             paths = (Path(origin.images, part, *photo[:3], f"{photo}.jpg") for part in ("train", "index", "test"))
@@ -128,5 +133,9 @@ def _landmark(origin: Origin, out: Output, photo: str, urls: dict[str, str]) -> 
         else:
             path = origin.download(urls[photo]) if urls.get(photo, "").startswith("http") else None
         return out.picture(path.read_bytes()) if path else None
-    except OSError:  # many of the addresses are dead
-        return None
+    except HTTPError as error:
+        if error.code not in GONE:  # a passing failure must not shrink the benchmark for good
+            raise
+    except (UnidentifiedImageError, DecompressionBombError):
+        pass
+    return None

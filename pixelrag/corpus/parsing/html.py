@@ -1,7 +1,9 @@
-"""From a page to its text."""
+"""From a page's bytes to its text."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from html import escape
+from typing import Any
 
 from pixelrag.corpus.markup import decode
 from pixelrag.corpus.pages import HTML, IMAGE, PDF, Page, PageError
@@ -37,15 +39,24 @@ def trafilatura_text(html: str) -> str:
     return trafilatura.extract(html, output_format="markdown", include_tables=True, include_comments=False) or ""
 
 
-def visible_text(html: str) -> str:
-    """All the text of the body, a line for each block. Style sheets are not consulted."""
+def _tree(html: str) -> Any:
+    """Without what is never shown. None for an empty page."""
     from lxml import etree
 
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     tree = etree.fromstring(html.encode(errors="replace") or b" ", parser)
+    if tree is not None:
+        etree.strip_elements(tree, *UNSEEN, with_tail=False)
+    return tree
+
+
+def visible_text(html: str) -> str:
+    """All the text of the body, a line for each block. Style sheets are not consulted."""
+    from lxml import etree
+
+    tree = _tree(html)
     if tree is None:
         return ""
-    etree.strip_elements(tree, *UNSEEN, with_tail=False)
     lines = [""]
     for event, element in etree.iterwalk(tree, events=("start", "end")):
         if element.tag in BLOCKS:
@@ -58,3 +69,28 @@ def visible_text(html: str) -> str:
 
 def source_text(page: Page) -> str:
     return parse(page, visible_text)
+
+
+def resiliparse_text(html: str) -> str:
+    from resiliparse.extract.html2text import extract_plain_text
+
+    return extract_plain_text(html, main_content=True, alt_texts=False)
+
+
+def dom_pieces(html: str, fits: Callable[[str], bool]) -> Iterator[str]:
+    """The body's markup in order, as the largest whole elements that fit. What cannot be divided is given as it is."""
+    from lxml import etree
+
+    def pieces(element: Any) -> Iterator[str]:
+        markup = etree.tostring(element, encoding="unicode", method="html", with_tail=False)
+        if len(element) == 0 or fits(markup):
+            yield markup
+        else:
+            yield markup[: markup.index(">") + 1] + escape(element.text or "", quote=False)
+            for child in element:
+                yield from pieces(child)
+            yield f"</{element.tag}>"
+        yield escape(element.tail or "", quote=False)
+
+    tree = _tree(html)
+    return filter(None, pieces(tree)) if tree is not None else iter(())

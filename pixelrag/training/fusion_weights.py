@@ -1,0 +1,68 @@
+"""The fit stage: the weights of a fusion's arms that rank training questions' pages best."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import product
+from statistics import fmean
+
+from pixelrag.engine.files import write_json
+from pixelrag.engine.stage import Context, Job, Outcome, Stage, limit_failures
+from pixelrag.qa.questions import Questions, sample
+from pixelrag.retrieval.fusion import WEIGHTS, Fused, tally
+from pixelrag.retrieval.index import SearchError
+from pixelrag.types import Content, UserError
+
+MOST_QUESTIONS = 1000
+DEPTH = 10
+
+
+@dataclass(frozen=True, eq=False)
+class FitFusion(Stage):
+    """Tries a grid that includes each arm alone, for the best mean reciprocal rank."""
+
+    name = "fit"
+
+    fused: Fused
+    """Over the training questions' corpus."""
+    questions: Questions
+
+    def check(self, context: Context) -> None:
+        self.fused.check(context)
+
+    def build(self, job: Job) -> Outcome:
+        context, arms = job.context, list(self.fused.arms)
+        questions = sample([row for row in self.questions.load(context) if row.page_ids], MOST_QUESTIONS, 0)
+        with self.fused.open_ballots(context) as vote:
+            ballots = vote([Content(row.question, self.questions.image(context, row)) for row in questions])
+        outcome, usable = Outcome(Counter(questions=len(questions))), []
+        for question, own in zip(questions, ballots, strict=True):
+            if isinstance(own, SearchError):
+                outcome.fail(question.id, str(own), transient=True)
+            else:
+                usable.append((question.page_ids, own))
+        if not usable:
+            raise UserError(
+                f"No question of {self.questions.file} with a gold page could be searched, so none can fit weights."
+            )
+
+        def quality(weights: tuple[float, ...]) -> float:
+            rankings = ((gold, tally(own, weights)[:DEPTH]) for gold, own in usable)
+            return fmean(
+                next((1 / rank for rank, (unit, _) in enumerate(top, 1) if unit.page_id in gold), 0)
+                for gold, top in rankings
+            )
+
+        steps = 20 if len(arms) < 3 else 10 if len(arms) == 3 else 4
+        grid = (
+            tuple(part / steps for part in parts)
+            for parts in product(range(steps + 1), repeat=len(arms))
+            if sum(parts) == steps
+        )
+        tried = {weights: quality(weights) for weights in grid}
+        best = dict(zip(arms, max(tried, key=tried.__getitem__), strict=True))
+        write_json(job.output / WEIGHTS, best)
+        outcome.details = {"weights": best, "tried": [[*weights, score] for weights, score in tried.items()]}
+        return outcome
+
+    def accept(self, outcome: Outcome) -> None:
+        limit_failures(outcome, outcome.counts["questions"], 0.1, "searches", "the fit's limit")
