@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 
 from pixelrag.cli.main import main
 from pixelrag.demo.files import write_demo
@@ -12,6 +13,9 @@ from pixelrag.demo.specs import DemoSpec
 from pixelrag.models.checkpoint import Checkpoint
 from tests.chat_server import ChatServer
 from tests.helpers import write_files
+
+settings.register_profile("steady", deadline=None)  # a busy machine must not fail a property
+settings.load_profile("steady")
 
 
 @pytest.fixture(scope="session")

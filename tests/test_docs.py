@@ -11,8 +11,8 @@ ROOT = Path(__file__).parent.parent
 
 def twin(key):
     """The key under which a section that repeats another's is documented."""
-    key = re.sub(r"^(judge|causes.verifier|pairs.writer|pairs.checker)\.", "reader.", key)
-    return key.replace(".text_encoder.", ".encoder.").replace("train_reader.", "train.")
+    key = re.sub(r"^(judge|helper|causes.verifier|pairs.writer|pairs.checker)\.", "reader.", key)
+    return key.replace("models.text_", "models.").replace("train_reader.", "train.")
 
 
 def test_the_reference_has_every_config_key_with_its_true_default():

@@ -55,6 +55,8 @@ class SearchGraph:
         return units_of(self.inputs, system, corpus or self.corpus)
 
     def adapter(self, system: SystemSpec) -> Adapter | None:
+        if system.adapter:
+            self.tuning(system).require_trainable()
         return self.inputs.adapter(system.adapter) or (self.tuning(system).train() if system.tuned else None)
 
     def vectors(self, system: SystemSpec, corpus: Corpus | None = None) -> Embed:

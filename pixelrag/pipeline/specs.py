@@ -145,8 +145,6 @@ class SystemSpec(Spec):
             raise ValueError("an agent needs units to search, or agent.search_url")
         if self.adapter and not self.tuned:
             raise ValueError("an adapter takes the place of training, so set tuned=true")
-        if self.tuned and not self.encoder.can_be_trained:
-            raise ValueError(f"an encoder of the family {self.encoder.family} cannot be tuned")
         if self.fuse and (self.tuned or self.retriever != "dense" or not self.units):
             raise ValueError(
                 "a fusion needs units to rank, and its arms say how they search and whether they are tuned"

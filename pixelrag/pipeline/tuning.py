@@ -30,7 +30,12 @@ class TuningGraph:
         self.sources: dict[str, SourceSpec] = {MAIN: system.train, **system.train.mix}
         self.weights = {name: source.weight for name, source in self.sources.items()} if system.train.mix else {}
 
+    def require_trainable(self) -> None:
+        if not self.system.encoder.can_be_trained:
+            raise UserError(f"An encoder of the family {self.system.encoder.family} cannot be tuned.")
+
     def train(self) -> Train:
+        self.require_trainable()
         encoder, recipe = self.system.encoder.model_copy(update={"fp8": False}), self.system.train.narrowed(RecipeSpec)
         texts = self._text_pairs() if recipe.text_steps else None
         return Train(self.pairs(), self.weights, self.inputs.weights(encoder), recipe, self.seed, encoder, texts)

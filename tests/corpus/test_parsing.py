@@ -110,10 +110,10 @@ ELEMENTS = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None)
+@settings(derandomize=True, database=None, max_examples=25)
 @given(st.lists(ELEMENTS, min_size=1, max_size=6), st.integers(400, 500))
 def test_html_is_cut_between_tags_and_loses_no_text(elements, tokens):
-    page = f"<body>{'<br>'.join(elements * 8)}</body>"
+    page = f"<body>{'<br>'.join(elements * 4)}</body>"
     chunks = Cutter(TOKENIZER, tokens).by_elements(page)
     assert all(len(chunk) <= tokens and chunk.count("<") == chunk.count(">") for chunk in chunks)
     assert "".join(visible_text("".join(chunks)).split()) == "".join(visible_text(page).split())

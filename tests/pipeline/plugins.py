@@ -10,7 +10,7 @@ class Shouting:
         self.suffix = suffix
 
     def __call__(self, html):
-        return html.partition("<p>")[2].partition("</p>")[0].upper() + self.suffix
+        return html.partition("<p class=fact>")[2].partition("</p>")[0].upper() + self.suffix
 
 
 class Letters:

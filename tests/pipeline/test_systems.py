@@ -29,7 +29,7 @@ def run(cli, server, tmp_path):
     """Each page has its fact on its second tile."""
     pages = {
         f"{name}.html": html(
-            f"<article><p style='height:1100px'>{FILLER}</p><p class=fact>{fact}, as everyone here knows.</p></article>",
+            f"<article><p style='height:1100px'>{FILLER}</p><h2>News</h2><p class=fact>{fact}, as everyone here knows.</p></article>",
             f"<title>{name}</title>",
         )
         for name, fact in FACTS.items()
@@ -46,7 +46,16 @@ def run(cli, server, tmp_path):
 
     def scores(*overrides):
         server.requests.clear()
-        scores.folder = cli("run", *base, "chunks.tokens=120", "k=1", *server.overrides, *overrides)
+        scores.folder = cli(
+            "run",
+            *base,
+            "chunks.tokens=120",
+            "chunks.chunker=heading",
+            "k=1",
+            "reader.concurrency=1",
+            *server.overrides,
+            *overrides,
+        )
         return read_json(scores.folder / "results.json")["systems"]
 
     scores.best = lambda system: {
@@ -116,7 +125,7 @@ def test_a_hybrid_maps_chunks_to_the_tiles_that_show_them_and_fits_its_weights(r
 
 def test_retrieving_one_way_and_showing_another(run, server):
     def shown(system):
-        run(f"+system.mine={{{system}}}", "systems=[mine]", "index.part_gb=8")
+        run(f"+system.mine={{{system}}}", "systems=[mine]")
         return next(request for request in server.requests if "Which keeper" in text_of(request))
 
     assert '<p class="fact">The keeper is Tom Reed' in text_of(shown("units:chunks,retriever:bm25,show:html"))
@@ -130,9 +139,12 @@ def test_retrieving_one_way_and_showing_another(run, server):
 
 def test_visrags_three_ways_of_reading(run, server):
     run("systems=[visrag]", "k=3")
-    assert len(images_of(server.requests[0])) == 3
+    sizes = [image.size for image in images_of(server.requests[0])]
+    assert len(sizes) == 3
     run("systems=[visrag_joined]", "k=3")
-    assert [image.size for image in images_of(server.requests[0])] == [(3 * 875, 1024)]
+    [joined] = images_of(server.requests[0])
+    assert joined.height == max(height for _, height in sizes)
+    assert joined.width == sum(round(width * joined.height / height) for width, height in sizes)
     order = {}
 
     def script(request):
@@ -168,7 +180,7 @@ def test_expansion_and_contexts_find_what_the_plain_words_miss(run, server, tmp_
 
 def test_the_run_says_how_much_the_encoder_cut(run, cli):
     assert run("systems=[text]")["text"]["tokens_cut"] == 0
-    assert 0.3 < run("systems=[text_pages]", "+models.text_encoder.max_tokens=200")["text_pages"]["tokens_cut"] < 0.7
+    assert 0.3 < run("systems=[text_pages]", "models.text_encoder.max_tokens=200")["text_pages"]["tokens_cut"] < 0.7
     assert re.search(r"text_pages: \d+\.\d% of the chunks' tokens are past", cli.out)
 
 
@@ -200,7 +212,7 @@ def test_a_users_own_parser_encoder_and_retriever(run, server):
         *(f"+system.{name}={{units:chunks,{parts}}}" for name, parts in systems.items()),
         f"systems=[{','.join(systems)}]",
     )
-    assert "ITS COAST.  !" in text_of(server.requests[0])
+    assert "KNOWS. !" in text_of(server.requests[0])
     assert scores["encoder"]["recall@10"] == 1
     assert len(set(run.best("retriever").values())) == 1 and scores["retriever"]["recall@1"] == pytest.approx(1 / 3)
     with pytest.raises(SystemExit, match=r"module of no.such.Thing cannot be found"):

@@ -25,7 +25,7 @@ FROM_HTML: dict[str, Callable[[str], str]] = {
     "trafilatura": html.trafilatura_text,
     "resiliparse": html.resiliparse_text,
     "visible": html.visible_text,
-    "html": str,
+    "html": lambda markup: markup if html.visible_text(markup) else "",
 }
 
 
