@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel
 
@@ -49,6 +49,13 @@ class Outcome:
     def fail(self, what: str, reason: str, *, transient: bool) -> None:
         """Records a failure. A transient one, such as a timeout, is tried again by the next run."""
         self.failures.append({"what": what, "reason": reason, "transient": transient})
+
+    def with_errors(self, errors: Iterable[tuple[str, str | None]]) -> Self:
+        """Records a transient failure for each thing that has an error."""
+        for what, error in errors:
+            if error is not None:
+                self.fail(what, error, transient=True)
+        return self
 
 
 @dataclass(frozen=True)

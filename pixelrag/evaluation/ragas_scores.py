@@ -82,11 +82,8 @@ class Ragas(Stage):
         with showing.open(context, {unit for _, row in read for unit in row.shown}) as show:
             rows = asyncio.run(self._score_all(context, names, read, show))
         write_rows(job.output / SCORES, RagasRow, rows)
-        outcome = Outcome(Counter(scores=len(rows)))
-        for row in rows:
-            if row.error:
-                outcome.fail(f"{row.metric} of question {row.question_id}", row.error, transient=True)
-        return outcome
+        errors = ((f"{row.metric} of question {row.question_id}", row.error) for row in rows)
+        return Outcome(Counter(scores=len(rows))).with_errors(errors)
 
     async def _score_all(
         self, context: Context, names: Sequence[str], read: Sequence[tuple[GoldQuestion, AnswerRow]], show: Show

@@ -65,10 +65,7 @@ class Answers(Stage):
         write_rows(folder / ANSWERS, AnswerRow, (row for row, _ in timed))
         seconds = {row.question_id: round(taken, 3) for row, taken in timed if taken is not None}
         outcome = Outcome(Counter(questions=len(timed)), details={"seconds": seconds})
-        for row, _ in timed:
-            if row.error is not None:
-                outcome.fail(f"question {row.question_id}", row.error, transient=True)
-        return outcome
+        return outcome.with_errors((f"question {row.question_id}", row.error) for row, _ in timed)
 
     def accept(self, outcome: Outcome) -> None:
         limit = self.reader.spec.max_failed

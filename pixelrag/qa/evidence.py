@@ -136,10 +136,7 @@ class VerifiedEvidence(Evidence):
             rows = verifier.map(search, questions, self.name)
         write_rows(job.output / EVIDENCE, EvidenceRow, rows)
         outcome = Outcome(Counter(questions=len(rows), found=sum(bool(row.units) for row in rows)))
-        for row in rows:
-            if row.error:
-                outcome.fail(f"question {row.question_id}", row.error, transient=True)
-        return outcome
+        return outcome.with_errors((f"question {row.question_id}", row.error) for row in rows)
 
     def accept(self, outcome: Outcome) -> None:
         limit = self.verifier.spec.max_failed

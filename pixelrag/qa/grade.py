@@ -66,11 +66,9 @@ class Grade(Stage):
         verdicts = self._judge(job.context, replies)
         rows = [grade(question, text, *verdict) for (question, text), verdict in zip(replies, verdicts, strict=True)]
         write_rows(job.output / GRADES, GradeRow, rows)
-        outcome = Outcome(Counter(answers=len(rows)))
-        for row in rows:
-            if row.judge_error:
-                outcome.fail(f"question {row.question_id}", row.judge_error, transient=True)
-        return outcome
+        return Outcome(Counter(answers=len(rows))).with_errors(
+            (f"question {row.question_id}", row.judge_error) for row in rows
+        )
 
     def _judge(
         self, context: Context, replies: Sequence[tuple[Question, str]]

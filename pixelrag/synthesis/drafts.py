@@ -51,10 +51,7 @@ class Drafts(Stage):
         write_rows(job.output / DROPPED, Dropped, dropped)
         outcome.counts.update(considered=len(decided), kept=len(decided) - len(dropped))
         outcome.counts.update(item.reason for item in dropped)
-        for item in dropped:
-            if item.error:
-                outcome.fail(item.question_id, item.error, transient=True)
-        return outcome
+        return outcome.with_errors((item.question_id, item.error) for item in dropped)
 
     def load(self, context: Context) -> list[Pair]:
         return list(read_rows(context.folder(self) / DRAFTS, Pair))

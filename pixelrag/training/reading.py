@@ -22,7 +22,7 @@ from pixelrag.types import Content
 
 
 @dataclass(frozen=True)
-class Showing:
+class Prompting:
     """How a pair becomes a prompt: as evaluation would put it, with the gold tile anywhere among its distractors."""
 
     prompt: PromptSpec
@@ -42,7 +42,12 @@ class Showing:
 
 class Reading(Objective):
     def __init__(
-        self, chat: LocalChat, team: Team, batches: Callable[[int], list[Pair]], held_out: Sequence[Pair], show: Showing
+        self,
+        chat: LocalChat,
+        team: Team,
+        batches: Callable[[int], list[Pair]],
+        held_out: Sequence[Pair],
+        show: Prompting,
     ) -> None:
         super().__init__(team, getattr(torch, chat.spec.dtype))
         self.model, self.chat = chat.model, chat

@@ -82,11 +82,11 @@ class TrainReader(Tuning):
     ) -> "tuple[Objective, PeftModel]":
         from pixelrag.models.adapters import add_lora, linear_layers
         from pixelrag.models.local_chat import LocalChat
-        from pixelrag.training.reading import Reading, Showing
+        from pixelrag.training.reading import Prompting, Reading
 
         if not all(pair.answers for pair in (*self.pairs.split(context, TRAIN), *held_out)):
             raise UserError("The reader learns from answers, and some rows have none. Use `*_hn_with_answer.jsonl`.")
         chat, lora = LocalChat(self.reader, self.checkpoint.folder(), context.device), self.recipe.lora
         adapted = add_lora(chat.model, lora, linear_layers(chat.model, vision=lora.vision))
-        show = Showing(self.prompt, self.compression, self.recipe.tiles, fetcher(context, self.pairs))
+        show = Prompting(self.prompt, self.compression, self.recipe.tiles, fetcher(context, self.pairs))
         return Reading(chat, team, batches.__getitem__, held_out, show), adapted

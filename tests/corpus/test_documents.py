@@ -180,3 +180,20 @@ def test_real_news_pages_in_every_encoding(cli, data):
     assert all(page["tiles"] and not page["detail"] for page in pages.values())
     assert "Gebühren" in pages["trafilatura/winfuture.de-NASA.html"]["title"]
     assert "人民网" in pages["fundus/People_2024_04_24.html.gz"]["title"]
+
+
+def test_a_pdf_that_takes_for_ever_to_draw_costs_only_itself(render):
+    def pdf(drawing):
+        parts = [
+            "<</Type/Catalog/Pages 2 0 R>>",
+            "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+            "<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 4 0 R/Resources<</ExtGState<</G<</ca .5/BM/Hue>>>>>>>>",
+            f"<</Length {len(drawing)}>>stream\n{drawing}\nendstream",
+        ]
+        objects = "".join(f"{number} 0 obj\n{part}\nendobj\n" for number, part in enumerate(parts, 1))
+        return f"%PDF-1.4\n{objects}trailer<</Root 1 0 R>>"
+
+    files = {"slow.pdf": pdf("/G gs " + "0 0 599 799 re f " * 50_000), "quick.pdf": pdf("0 0 300 300 re f")}
+    pages = pages_of(render(files, "render.timeout=3", "render.max_failed=0.5"))
+    assert (pages["quick.pdf"]["status"], pages["slow.pdf"]["status"]) == ("ok", "failed")
+    assert "render.timeout=3" in pages["slow.pdf"]["detail"]

@@ -21,7 +21,7 @@ from pixelrag.training import checkpoints
 from pixelrag.training.batches import Batches
 from pixelrag.training.contrastive import Contrastive, info_nce, lay_out
 from pixelrag.training.loop import Trainer
-from pixelrag.training.reading import Reading, Showing
+from pixelrag.training.reading import Prompting, Reading
 from pixelrag.training.specs import RecipeSpec
 from pixelrag.training.team import Team
 from pixelrag.types import PreemptedError, UserError
@@ -252,7 +252,7 @@ def test_wandb_logs_offline_under_the_artefacts_key(cli, study, store):
 
 
 def test_the_readers_loss_is_on_the_answer_alone(tiny):
-    chat, show = LocalChat(CONFIG.reader, tiny.folder(), "cpu"), Showing(PromptSpec(), 2, [2], UNITS.get)
+    chat, show = LocalChat(CONFIG.reader, tiny.folder(), "cpu"), Prompting(PromptSpec(), 2, [2], UNITS.get)
     assert [image.width for image in show(PAIRS[1], "0").images] == [90, 90]
     assert len({show(PAIRS[1], str(seed)).digest() for seed in range(20)}) == 2
     reading = Reading(chat, Team(torch.device("cpu")), lambda _: PAIRS[1:2], [], show)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pixelrag.corpus.pages import IMAGE, LOCAL_ORIGIN, PDF, Page, PageError, Resource, Source
 from pixelrag.corpus.rendering import raster, web
 from pixelrag.corpus.rendering.chromium import BrowserError, BrowserTimeoutError, find_browser
+from pixelrag.corpus.rendering.deadline import within
 from pixelrag.corpus.rendering.drawing import Drawing, Word, encode
 from pixelrag.corpus.rendering.fonts import describe_fonts
 from pixelrag.corpus.rendering.tab import Tab
@@ -17,7 +18,7 @@ from pixelrag.corpus.specs import RenderSpec, TileSpec
 from pixelrag.types import UserError, stored_image
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
+    from PIL.Image import Image as Picture
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +64,13 @@ class Renderer:
     def draw(self, page: Page, source: Source) -> Drawing:
         if page.error:
             raise page.error
-        if page.content.media_type in (PDF, IMAGE):
+        if page.content.media_type == IMAGE:
             return raster.draw(page, self.tiles, self.spec)
+        if page.content.media_type == PDF:
+            from PIL import Image
+
+            Image.init()  # once, and not in every fork
+            return within(self.spec.timeout, lambda: raster.draw(page, self.tiles, self.spec))
 
         def capture(tab: Tab, layout: web.Layout) -> Drawing:
             drawing = web.capture(tab, layout, self.tiles, self.spec)
@@ -75,7 +81,7 @@ class Renderer:
 
         return self._with_prepared(page, source, capture)
 
-    def draw_alone(self, content: Resource) -> "list[Image]":
+    def draw_alone(self, content: Resource) -> "list[Picture]":
         """The tiles of a document that belongs to no corpus, and can load nothing."""
         page, nowhere = Page("", "", address=f"{LOCAL_ORIGIN}alone", content=content), BrokenSource("", "")
         if tiles := self.draw(page, nowhere).tiles:
