@@ -35,7 +35,9 @@ class PreemptedError(Exception):
 class Spec(BaseModel):
     """Validated, immutable settings."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
     def narrowed(self, base: type[S]) -> S:
         """Only the settings that a base class declares, so that the others stay out of a key."""

@@ -9,7 +9,7 @@ from typing import Any
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 from yaml import YAMLError
@@ -28,7 +28,10 @@ TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|urls|sitemaps|feeds|where\.\
 
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunSpec:
-    config = compose_config(overrides, config_dir)
+    return validated(resolved(composed(overrides, config_dir)))
+
+
+def validated(config: dict[str, Any]) -> RunSpec:
     try:
         return RunSpec.model_validate(config)
     except ValidationError as error:
@@ -39,17 +42,30 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
         raise UserError(f"{key}{': ' if key else ''}{problem['msg'].removeprefix('Value error, ')}.") from None
 
 
-def compose_config(overrides: Sequence[str], config_dir: Path | None = None) -> dict[str, Any]:
+def resolved(config: DictConfig) -> dict[str, Any]:
+    try:
+        return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+    except OmegaConfBaseException as error:
+        raise _not_composed(error) from None
+
+
+def _not_composed(error: Exception) -> UserError:
+    if "Ambiguous value" in str(error):
+        return UserError("A comma in a value asks for a sweep. Add -m, or put the value in quotes or [brackets].")
+    return UserError(f"The config cannot be composed: {' '.join(str(error).split())}")
+
+
+def composed(overrides: Sequence[str], config_dir: Path | None = None) -> DictConfig:
     """The specs' defaults, then `conf/`, then the overrides."""
     ConfigStore.instance().store(name="spec_defaults", node=defaults(RunSpec))
-    arguments = [_protect_text(override) for override in overrides]
+    arguments = [protect_text(override) for override in overrides]
     if config_dir is not None:
         if not config_dir.is_dir():
             raise UserError(f"--config-dir: {config_dir} is not a folder.")
         arguments.append(f"hydra.searchpath=[{_quote(f'file://{config_dir.absolute()}')}]")
     try:
         with initialize_config_module("pixelrag.conf", version_base="1.3"):
-            return OmegaConf.to_container(compose("config", arguments), resolve=True)  # type: ignore[return-value]
+            return compose("config", arguments)
     except OverrideParseException as error:
         key = error.override.partition("=")[0]
         raise UserError(
@@ -61,7 +77,7 @@ def compose_config(overrides: Sequence[str], config_dir: Path | None = None) -> 
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
             raise _unknown_key(unknown[1]) from None
-        raise UserError(f"The config cannot be composed: {' '.join(str(error).split())}") from None
+        raise _not_composed(error) from None
 
 
 def defaults(spec: type[BaseModel]) -> dict[str, Any]:
@@ -96,7 +112,7 @@ def _unknown_key(key: str) -> UserError:
     return UserError(f"Unknown config key {key}. {hint}`pixelrag config` lists them all.")
 
 
-def _protect_text(override: str) -> str:
+def protect_text(override: str) -> str:
     """Quotes paths and names, in which Hydra's grammar would trip over brackets, commas and accents."""
     key, separator, value = override.partition("=")
     already_hydra = value == "null" or "${" in value or (len(value) > 1 and value[0] == value[-1] and value[0] in "'\"")

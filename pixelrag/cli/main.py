@@ -32,6 +32,7 @@ EXAMPLES = """examples:
   pixelrag run experiment=demo
   pixelrag run corpus.path=docs/ questions.path=questions.jsonl models=small reader=none
   pixelrag render corpus.path=wikipedia.zim tiles.height=512 workers=8
+  pixelrag run -m experiment=demo tiles.height=512,1024 seed=0,1
   pixelrag shot report.pdf shot.path=pictures
   pixelrag plan experiment=demo k=3 format=json
 
@@ -43,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_intermixed_args(arguments)
     if options.command == "shot" and not options.overrides:
         parser.error("shot takes a URL or a file first, as in: pixelrag shot page.html")
+    if options.multirun and options.command in ("crawl", "shot", "doctor", "config"):
+        parser.error(f"{options.command} cannot be swept")
     _set_up_process()
     from pixelrag.types import PreemptedError, UserError
 
@@ -73,6 +76,12 @@ def _dispatch(options: argparse.Namespace) -> None:
         target, *overrides = options.overrides
         commands.shoot(target, load_config(overrides, options.config_dir))
         return
+    stage = "evaluate" if options.command == "run" else options.command
+    if options.multirun:
+        from pixelrag.cli.multirun import load_points
+
+        commands.sweep(None if stage == "plan" else stage, load_points(options.overrides, options.config_dir))
+        return
     spec = load_config(options.overrides, options.config_dir)
     others = {
         "crawl": commands.run_crawl,
@@ -83,7 +92,7 @@ def _dispatch(options: argparse.Namespace) -> None:
     if options.command in others:
         others[options.command](spec)
     else:
-        commands.build("evaluate" if options.command == "run" else options.command, spec)
+        commands.build(stage, spec)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -99,6 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--config-dir", type=Path, metavar="DIR", help="your own config groups, as DIR/experiment/NAME.yaml"
     )
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values such as k=1,3")
     parser.add_argument("--local_rank", help=argparse.SUPPRESS)  # DeepSpeed's launcher adds it
     return parser
 

@@ -24,29 +24,44 @@ from pixelrag.types import UserError
 
 log = logging.getLogger(__name__)
 
+Tried = dict[str, UserError | None]
+"""By key, the artefacts that have been attempted, each with the error that stopped it."""
+
 POLL_SECONDS = 0.5
 RECORDED_PACKAGES = "pixelrag-lab bm25s faiss-cpu faiss-gpu libzim peft pillow torch trafilatura transformers"
 
 
-def run(targets: Sequence[Stage], context: Context) -> None:
-    """Builds whatever the targets lack."""
-    _preflight(targets, context)
+def run(targets: Sequence[Stage], context: Context, tried: Tried | None = None) -> None:
+    """Builds whatever the targets lack. Calls that share `tried` attempt no artefact twice, nor retry its failures."""
+    tried = {} if tried is None else tried
+    _preflight(targets, context, tried)
     for stage, _ in plan(targets, context):
-        # Asked again at each turn: a retry upstream, or another process, may have changed the answer.
-        _release_gpu_memory()
-        if isinstance(stage, CollectiveStage) and own_rank().number > 0:
-            _assist(stage, context)
-        elif stored_state(stage, context) != "cached":
-            started, before = time.monotonic(), _written_at(stage, context)
-            parts = _build_parts(stage, context) if isinstance(stage, PartedStage) else []
-            with _claim(stage, context):
-                state = stored_state(stage, context)
-                if state == "todo" or (state == "retry" and _written_at(stage, context) == before):
-                    _announce(_build(stage, context, parts), f"built in {time.monotonic() - started:.0f} s")
-                    continue
-        manifest = context.manifest(stage)
-        stage.accept(_outcome(manifest))
-        _announce(manifest, "cached")
+        if stage.key not in tried:
+            try:
+                _bring_up_to_date(stage, context)
+                tried[stage.key] = None
+            except UserError as error:
+                tried[stage.key] = error
+        if failure := tried[stage.key]:
+            raise failure
+
+
+def _bring_up_to_date(stage: Stage, context: Context) -> None:
+    _release_gpu_memory()
+    if isinstance(stage, CollectiveStage) and own_rank().number > 0:
+        _assist(stage, context)
+    # Not the plan's state: a retry upstream, or another process, may have changed it.
+    elif stored_state(stage, context) != "cached":
+        started, before = time.monotonic(), _written_at(stage, context)
+        parts = _build_parts(stage, context) if isinstance(stage, PartedStage) else []
+        with _claim(stage, context):
+            state = stored_state(stage, context)
+            if state == "todo" or (state == "retry" and _written_at(stage, context) == before):
+                _announce(_build(stage, context, parts), f"built in {time.monotonic() - started:.0f} s")
+                return
+    manifest = context.manifest(stage)
+    stage.accept(_outcome(manifest))
+    _announce(manifest, "cached")
 
 
 def _release_gpu_memory() -> None:
@@ -62,13 +77,13 @@ def _written_at(stage: Stage, context: Context) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
 
 
-def _preflight(targets: Sequence[Stage], context: Context) -> None:
+def _preflight(targets: Sequence[Stage], context: Context, tried: Tried) -> None:
     """Finds the user's mistakes before any long work, and the cheap ones before any download."""
     inputs = list(dict.fromkeys(item for stage in upstream(targets) for item in stage.inputs()))
     for item in inputs:
         if not item.downloads and item.identity() is None:
             item.obtain()
-    checked = set()
+    checked = set(tried)
     for stage in upstream(targets):
         for item in stage.inputs():
             if item.identity() is None:

@@ -84,8 +84,8 @@ def holm(chances: Sequence[float]) -> list[float]:
 def across_seeds(entries: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, float | int | None]]:
     """The mean and sample standard deviation of each rate that every repeat has."""
     shared = [name for name in entries[0]["intervals"] if all(name in entry["intervals"] for entry in entries)]
-    values = {name: [entry[name] for entry in entries] for name in shared}
-    return {
-        name: {"mean": fmean(own), "sd": stdev(own) if len(own) > 1 else None, "seeds": len(own)}
-        for name, own in values.items()
-    }
+    return {name: spread([entry[name] for entry in entries]) for name in shared}
+
+
+def spread(values: Sequence[float]) -> dict[str, float | int | None]:
+    return {"mean": fmean(values), "sd": stdev(values) if len(values) > 1 else None, "seeds": len(values)}

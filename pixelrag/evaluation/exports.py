@@ -43,8 +43,12 @@ def _write_csv(path: Path, results: Results) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, ["system", *dict.fromkeys(key for row in scores.values() for key in row)])
         writer.writeheader()
-        # A spreadsheet would run a name that starts like a formula.
-        writer.writerows({"system": re.sub(r"^(?=[=+@\s-])", "'", name), **row} for name, row in scores.items())
+        writer.writerows({"system": as_inert_text(name), **row} for name, row in scores.items())
+
+
+def as_inert_text(cell: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return re.sub(r"^(?=[=+@\s-])", "'", cell)
 
 
 def _markdown(text: str) -> str:

@@ -1,7 +1,8 @@
 """The figures of a run."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
@@ -11,6 +12,8 @@ from matplotlib.figure import Figure
 from pixelrag.evaluation.table import Results
 
 MARKERS = "osD^vP<>X"
+HOLLOW: Any = {"markersize": 9, "markerfacecolor": "none", "markeredgewidth": 1.8, "elinewidth": 1, "capsize": 3}
+"""Hollow markers of different shapes stay readable where systems coincide."""
 STYLE: Any = {"text.parse_math": False, "font.size": 10}
 
 
@@ -19,30 +22,53 @@ def figures(results: Results) -> dict[str, Figure]:
     systems = results["systems"]
     read = {name: entry for name, entry in systems.items() if None not in (entry["accuracy"], entry["input_tokens"])}
     ranked = {name: entry for name, entry in systems.items() if entry["recall@1"] is not None}
-    drawn = {}
+    kinds = (("accuracy-tokens", read, _accuracy), ("recall", ranked, _recall))
+    return {name: _framed(partial(draw, entries=entries, results=results)) for name, entries, draw in kinds if entries}
+
+
+def sweep_figure(groups: Sequence[Mapping[str, Any]], measure: str, label: str, scale: float) -> Figure | None:
+    """Against the first swept key, with a line for each system and each setting of the other keys."""
+    lines: dict[str, list[tuple[str, Mapping[str, Any]]]] = {}
+    for group in (group for group in groups if group[measure]):
+        (_, place), *others = group["settings"].items() or [("", "")]
+        lines.setdefault(" ".join([group["system"], *map("=".join, others)]), []).append((place, group[measure]))
+
+    def draw(axes: Axes) -> None:
+        for number, (name, line) in enumerate(lines.items()):
+            means, spreads = ([scale * (found[part] or 0) for _, found in line] for part in ("mean", "sd"))
+            axes.errorbar(
+                [place for place, _ in line],
+                means,
+                spreads,
+                fmt=f"{MARKERS[number % len(MARKERS)]}-",
+                label=name,
+                **HOLLOW,
+            )
+        axes.set(xlabel=next(iter(groups[0]["settings"]), ""), ylabel=label)
+
+    return _framed(draw) if lines else None
+
+
+def _framed(draw: Callable[[Axes], None]) -> Figure:
     with mpl.rc_context(STYLE):
-        for name, entries, draw in (("accuracy-tokens", read, _accuracy), ("recall", ranked, _recall)):
-            if entries:
-                drawn[name] = figure = Figure(figsize=(7.5, 3.6), layout="constrained")
-                draw(axes := figure.subplots(), entries, results)
-                axes.spines[["top", "right"]].set_visible(False)
-                axes.grid(alpha=0.25)
-                figure.legend(loc="outside right center", frameon=False)
-    return drawn
+        figure = Figure(figsize=(7.5, 3.6), layout="constrained")
+        draw(axes := figure.subplots())
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        figure.legend(loc="outside right center", frameon=False)
+    return figure
 
 
 def as_svg(figure: Figure) -> bytes:
-    with mpl.rc_context({"svg.hashsalt": "pixelrag"}):
+    with mpl.rc_context({"svg.hashsalt": "pixelrag", **STYLE}):
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return svg.getvalue()
 
 
 def _points(axes: Axes, results: Results, name: str, places: list[float], keys: list[str], line: str = "") -> None:
-    """Hollow markers of different shapes stay readable where systems coincide."""
     entry, number = results["systems"][name], list(results["systems"]).index(name)
     values = [100 * entry[key] for key in keys]
     reaches = [[100 * abs(entry["intervals"][key][end] - entry[key]) for key in keys] for end in (0, 1)]
-    style: Any = {"markersize": 9, "markerfacecolor": "none", "markeredgewidth": 1.8, "elinewidth": 1, "capsize": 3}
     axes.errorbar(
         places,
         values,
@@ -50,7 +76,7 @@ def _points(axes: Axes, results: Results, name: str, places: list[float], keys: 
         fmt=f"C{number % 10}{MARKERS[number % len(MARKERS)]}{line}",
         clip_on=False,
         label=name,
-        **style,
+        **HOLLOW,
     )
 
 

@@ -22,6 +22,11 @@ class Graph(ScoringGraph):
         workers = spec.workers or min(cores, MAX_DEFAULT_WORKERS)
         return Context(self.inputs.store, workers, spec.device, spec.batch_size, spec.retry_failed, spec.wandb)
 
+    @property
+    def last_stage(self) -> str:
+        """Without questions there is nothing to evaluate."""
+        return "evaluate" if self.spec.questions.given else "index"
+
     def targets(self, stage: str) -> list[Stage]:
         """What a stage command builds. The last one's folder is the one that it prints last."""
         spec = self.spec

@@ -1,9 +1,11 @@
 """What a config names outside the store. Each thing is made once, so that it is identified and downloaded once."""
 
-from functools import cache, cached_property
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
 from importlib import resources
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from pixelrag.corpus.corpus import Corpus
 from pixelrag.corpus.published import TileFolder
@@ -27,20 +29,36 @@ from pixelrag.qa.benchmarks.catalogue import Benchmark, BenchmarkPages
 from pixelrag.qa.benchmarks.output import PAGES
 from pixelrag.qa.questions import QuestionFile
 from pixelrag.qa.specs import ReaderSpec
-from pixelrag.types import UserError
+from pixelrag.types import T, UserError
 
 CHECKPOINTS = {"sentence_transformers": SentenceCheckpoint, "visrag": RemoteCodeCheckpoint}
 
 
+class Made(dict[Hashable, Any]):
+    """The inputs that have been made. The points of a sweep share one."""
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self:
+            self[key] = make()
+        return self[key]
+
+
 class Inputs:
-    def __init__(self, spec: RunSpec) -> None:
-        self.spec, self.store = spec, Store(spec.store)
-        self.checkpoint = cache(lambda name, revision, kind=Checkpoint: kind(name, revision, self.store.cache))
-        self.adapter = cache(lambda name: StoredAdapter(name, None, self.store.cache) if name else None)
-        self._counter = cache(lambda name: ProcessorFiles(name, None, self.store.cache) if name else None)
-        self.tile_folder = cache(lambda path: TileFolder(path, self.store.cache))
-        self._corpora: dict[CorpusSpec, Corpus] = {}
-        self._question_files: dict[Path, QuestionFile] = {}
+    def __init__(self, spec: RunSpec, made: Made) -> None:
+        self.spec, self.store, self._made = spec, Store(spec.store), made
+
+    def _once(self, kind: Callable[..., T], *arguments: Hashable) -> T:
+        """For kinds that take the store's cache last."""
+        return self._made.once((kind, *arguments), lambda: kind(*arguments, self.store.cache))
+
+    def checkpoint(self, name: str, revision: str | None, kind: type[Checkpoint] = Checkpoint) -> Checkpoint:
+        return self._once(kind, name, revision)
+
+    def adapter(self, name: str | None) -> StoredAdapter | None:
+        return self._once(StoredAdapter, name, None) if name else None
+
+    def tile_folder(self, path: Path) -> TileFolder:
+        return self._once(TileFolder, path)
 
     def weights(self, encoder: EncoderSpec) -> Checkpoint:
         if encoder.base_url or encoder.plugin:
@@ -52,21 +70,21 @@ class Inputs:
     def corpus(self, spec: CorpusSpec, setting: str) -> Corpus:
         if spec.path is None:
             raise UserError(f"No corpus was given. Set {setting}=PATH, or try experiment=demo.")
-        return self._corpora.setdefault(spec, Corpus(spec.path, spec, self.store, setting))
+        return self._made.once(spec, partial(Corpus, spec.path, spec, self.store, setting))
 
     def question_file(self, path: Path | None, setting: str) -> QuestionFile:
         if path is None:
             raise UserError(
                 f"This needs questions. Set {setting}=FILE, with `question`, `answers` and `page` for each."
             )
-        return self._question_files.setdefault(path, QuestionFile(path, self.store.cache, setting))
+        return self._made.once(path, partial(QuestionFile, path, self.store.cache, setting))
 
     @cached_property
     def test_questions(self) -> QuestionFile:
         spec = self.spec.questions
         if spec.benchmark is None:
             return self.question_file(spec.path, "questions.path")
-        return Benchmark.of(spec.benchmark, spec.path, spec.images, spec.limit, self.store.cache)
+        return self._once(Benchmark.of, spec.benchmark, spec.path, spec.images, spec.limit)
 
     @cached_property
     def test_corpus(self) -> Corpus:
@@ -82,7 +100,8 @@ class Inputs:
         served = "@".join(filter(None, [spec.model, spec.revision]))
         weights = served if spec.base_url else self.checkpoint(spec.model, spec.revision)
         price = next((row for row in self.spec.prices if row.model == spec.model), None)
-        counter = self._counter(section.counter) if isinstance(section, ReaderSpec) and spec.base_url else None
+        counted_by = section.counter if isinstance(section, ReaderSpec) else None
+        counter = self._once(ProcessorFiles, counted_by, None) if counted_by and spec.base_url else None
         return ChatModel(spec, weights, adapter, counter, setting, price)
 
     @cached_property

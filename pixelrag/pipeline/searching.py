@@ -11,7 +11,7 @@ from pixelrag.engine.plugins import Plugin, Target
 from pixelrag.engine.stage import Stage
 from pixelrag.models.checkpoint import Adapter
 from pixelrag.pipeline.indexing import index_of, search_of, units_of, vectors_of
-from pixelrag.pipeline.inputs import Inputs
+from pixelrag.pipeline.inputs import Inputs, Made
 from pixelrag.pipeline.specs import RunSpec, SystemSpec
 from pixelrag.pipeline.tuning import TuningGraph
 from pixelrag.qa.evidence import MatchedEvidence, Oracle
@@ -30,9 +30,9 @@ from pixelrag.types import UserError
 
 
 class SearchGraph:
-    def __init__(self, spec: RunSpec) -> None:
+    def __init__(self, spec: RunSpec, made: Made | None = None) -> None:
         self.spec = spec
-        self.inputs = Inputs(spec)
+        self.inputs = Inputs(spec, Made() if made is None else made)
         self.systems = spec.chosen_systems()
 
     @property

@@ -23,6 +23,7 @@ from pixelrag.types import Share, Spec, UserPath
 SHARED_SECTIONS = ("tiles", "chunks", "index", "bm25", "fusion", "published", "train", "pairs", "reader", "agent")
 """Those that a system may change for itself, besides its encoder."""
 
+STANDARD = ("none", "text", "bm25", "pixel", "pixel_tuned")
 OPENAI = "api.openai.com"
 NEEDED_UNITS = {"ocr": "tiles", "drawn_text": "chunks", "html": "chunks"}
 MODEL_SETTINGS = (
@@ -215,16 +216,21 @@ class RunSpec(Spec):
 
         if not isinstance(config.get("models"), dict) or not isinstance(config.get("system"), dict):
             return config
-        systems = config.get("systems")
+        catalogue, systems = config["system"], config.get("systems")
+        systems = [systems] if isinstance(systems, str) else systems
+        chosen = list(map(str, systems)) if isinstance(systems, list) else []
+        if unknown := [name for name in chosen if name not in catalogue]:
+            raise ValueError(f"systems: there is no system named {unknown[0]}; choose from {', '.join(catalogue)}")
+        # The rest of the catalogue need not suit this run's settings.
+        arms = (own.get("fuse") for name, own in catalogue.items() if name in chosen and isinstance(own, dict))
+        used = {*STANDARD, *chosen, *(arm for own in arms if isinstance(own, dict) for arm in own)}
         return config | {
-            "system": {name: complete(system) for name, system in config["system"].items()},
-            "systems": [systems] if isinstance(systems, str) else systems,
+            "system": {name: complete(own) for name, own in catalogue.items() if name in used},
+            "systems": systems,
         }
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if unknown := [name for name in self.systems or () if name not in self.system]:
-            raise ValueError(f"systems: there is no system named {unknown[0]}; choose from {', '.join(self.system)}")
         for name, system in self.system.items():
             for arm in system.fuse:
                 own = self.system.get(arm)

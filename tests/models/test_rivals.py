@@ -14,7 +14,7 @@ from pixelrag.models.local_chat import LocalChat
 from pixelrag.models.other_encoders import position_weighted_mean
 from pixelrag.models.rerankers import JUDGE, load_reranker
 from pixelrag.models.specs import ChatSpec
-from pixelrag.pipeline.inputs import Inputs
+from pixelrag.pipeline.graph import Graph
 from pixelrag.types import Content
 from tests.helpers import noise, write_files
 
@@ -55,7 +55,7 @@ def test_visrags_config_runs_a_checkpoints_own_code(tiny, tmp_path):
     spec = load_config(
         ["models=visrag", f"models.encoder.name={folder}", "models.encoder.dtype=float32", f"store={tmp_path}"]
     )
-    encoder = load_encoder(spec.models.encoder, Inputs(spec).weights(spec.models.encoder), "cpu")
+    encoder = load_encoder(spec.models.encoder, Graph(spec).inputs.weights(spec.models.encoder), "cpu")
     np.testing.assert_allclose(encoder.encode([Content(image=noise(8, 8))], "document"), [[0, 1]])
     [query] = encoder.encode([Content("abc", noise(30, 8))], "query")
     assert query[0] / query[1] == pytest.approx(
@@ -90,7 +90,7 @@ def test_a_sentence_transformer_and_a_cross_encoder_from_the_hub(tmp_path):
 
     own = "{name:sentence-transformers/all-MiniLM-L6-v2,family:sentence_transformers,query_instruction:''}"
     spec = load_config(["models=small", f"models.text_encoder={own}", f"store={tmp_path}"])
-    inputs, texts = Inputs(spec), ["Bananas are rich in potassium.", "Paris is the capital of France."]
+    inputs, texts = Graph(spec).inputs, ["Bananas are rich in potassium.", "Paris is the capital of France."]
     checkpoints = inputs.weights(spec.models.text_encoder), inputs.checkpoint(spec.models.text_reranker.name, None)
     for checkpoint in checkpoints:
         checkpoint.identity() or checkpoint.obtain()

@@ -9,7 +9,7 @@ import pypdfium2
 import pytest
 from PIL import Image
 
-from pixelrag.cli.config import load_config
+from pixelrag.cli.config import composed
 from pixelrag.corpus.shards import UnitRow
 from pixelrag.retrieval.fusion import tally, votes_of
 from pixelrag.retrieval.retriever import Scored
@@ -93,7 +93,7 @@ def test_every_system_in_the_catalogue_runs(run, server, data, tmp_path):
     )
     write_files(tmp_path, {"dump.xml": dump})
     server.script = lambda request: with_logprobs(request, "Answers: 1984", -1)
-    names = list(load_config(["models=tiny"]).system)
+    names = list(composed([]).system)
     training = [f"train.questions.path={tmp_path / 'q.jsonl'}", "train.validation=0", "train.steps=2"]
     scores = run(
         f"systems=[{','.join(names)}]", f"chunks.dump={tmp_path / 'dump.xml'}", "chunks.tokens=400", "k=2", *training

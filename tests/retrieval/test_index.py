@@ -71,7 +71,7 @@ class Seeded(Stage):
 class Built:
     def __init__(self, store, shards, overrides):
         graph = Graph(load_config(["models=tiny", f"store={store}", *overrides]))
-        graph.vectors = lambda system: Seeded(shards)
+        graph.vectors = lambda *_: Seeded(shards)
         system = graph.spec.system["pixel"]
         self.index, self.context, self.settings = graph.index(system), graph.context, search_of(system, 10)
         self.index.check_search(self.context, self.settings)

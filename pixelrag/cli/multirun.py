@@ -1,0 +1,64 @@
+"""From overrides in Hydra's sweep syntax to one validated config for each point."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from pixelrag.cli.config import FREE_TEXT, GROUPS, composed, protect_text, resolved, validated
+from pixelrag.pipeline.sweep import Point
+from pixelrag.types import UserError
+
+MOST_POINTS = 10_000
+
+
+def load_points(overrides: Sequence[str], config_dir: Path | None = None) -> list[Point]:
+    """A point whose settings are not valid is kept, with its error, so that the others can run."""
+    choices = [_choices(override) for override in overrides]
+    if (count := math.prod(map(len, choices))) > MOST_POINTS:
+        raise UserError(f"This sweep has {count:,} points, and the limit is {MOST_POINTS:,}. Split it.")
+    swept = [place for place, own in enumerate(choices) if len(own) > 1]
+    # Composing takes a third of a second, so points that differ only in plain values share one composition.
+    plain = [place for place in swept if all(_is_plain(*choice) for choice in choices[place])]
+    compositions: dict[tuple[str, ...], DictConfig] = {}
+    points = []
+    for chosen in product(*choices):
+        base = tuple((choices[place][0] if place in plain else choice)[0] for place, choice in enumerate(chosen))
+        if base not in compositions:
+            compositions[base] = composed(base, config_dir)
+        for text, value in map(chosen.__getitem__, plain):
+            OmegaConf.update(compositions[base], _key(text), value, merge=False)
+        settings = {_key(chosen[place][0]): str(chosen[place][1]) for place in swept}
+        try:
+            points.append(Point(settings, validated(resolved(compositions[base]))))
+        except UserError as error:
+            points.append(Point(settings, None, str(error)))
+    return points
+
+
+def _key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+")
+
+
+def _is_plain(override: str, value: Any) -> bool:
+    return _key(override) not in GROUPS and not isinstance(value, dict)
+
+
+def _choices(override: str) -> list[tuple[str, Any]]:
+    """Each as a single override, with its value. In a path or a name a comma parts choices, unless it is quoted."""
+    key, _, value = override.partition("=")
+    if FREE_TEXT.search(_key(key)) and not key.endswith("factory") and value[:1] not in "'\"":
+        return [(f"{key}={text}", None if text == "null" else text) for text in dict.fromkeys(value.split(","))]
+    try:
+        parsed = OverridesParser.create().parse_override(override if "'" in value else protect_text(override))
+        if not parsed.is_sweep_override():
+            return [(override, None)]
+        pairs = zip(parsed.sweep_string_iterator(), parsed.sweep_iterator(), strict=True)
+        return [(f"{key}={text}", getattr(value, "text", value)) for text, value in dict(pairs).items()]
+    except HydraException:
+        raise UserError(f"Cannot read the sweep over {key}. Write KEY=A,B or KEY='range(0,3)'.") from None
