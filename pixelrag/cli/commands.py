@@ -68,19 +68,16 @@ def sweep(stage: str | None, points: list[Point]) -> None:
         _print_plan([target for targets in graph.targets.values() for target in targets], graph.context, specs[0])
     else:
         graph.run()
-        _print_sweep(graph, specs[0])
+        _report_sweep(graph, specs[0])
     if failed := [f"\n  {point}: {point.error}" for point in points if point.error]:
         raise UserError(f"{len(failed)} of {len(points)} points failed:{''.join(failed)}")
 
 
-def _print_sweep(graph: SweepGraph, spec: RunSpec) -> None:
+def _report_sweep(graph: SweepGraph, spec: RunSpec) -> None:
     targets = [target for own in graph.targets.values() for target in own]
     if runs := {number: own[0] for number, own in graph.targets.items() if isinstance(own[0], Evaluate)}:
-        targets = [
-            Sweep(
-                [SweptRun(point.settings, runs.get(number), point.error) for number, point in enumerate(graph.points)]
-            )
-        ]
+        swept = [SweptRun(point.settings, runs.get(number), point.error) for number, point in enumerate(graph.points)]
+        targets = [Sweep(swept)]
         local.run(targets, graph.context, graph.tried)
         for number, run in runs.items():
             run.track(graph.contexts[number])

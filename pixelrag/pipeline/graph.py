@@ -34,7 +34,6 @@ class Graph(ScoringGraph):
             "evaluate": self.evaluate,
             "render": lambda: Render(self.corpus, spec.tiles, spec.render),
             "sheet": lambda: Sheet(Render(self.corpus, spec.tiles, spec.render)),
-            "chunk": lambda: self.indexed(spec.system["text"]),
             "datastore": lambda: Datastore(
                 self.questions, self.ranking(spec.system["pixel"]), spec.datastore, spec.seed
             ),
@@ -50,14 +49,14 @@ class Graph(ScoringGraph):
                 lambda system: system.tuned_reader,
                 lambda system: self.tuning(system).train_reader(),
             ),
+            "chunk": ("text", lambda system: system.units == "chunks", self.indexed),
             "embed": ("pixel", lambda system: system.is_embedded, self.vectors),
             "index": ("pixel", lambda system: system.units and system.retriever != "oracle", self.index),
         }
         standard, applies, build = each[stage]
-        named = (
-            own for system in self.systems.values() for own in [*map(spec.system.__getitem__, system.fuse)] or [system]
-        )
-        systems = [system for system in named if spec.systems and applies(system)]
+        arms = [spec.system[name] for system in self.systems.values() for name in system.fuse]
+        named = [*arms, *(system for system in self.systems.values() if not system.fuse)] if spec.systems else []
+        systems = list(filter(applies, named))
         if spec.systems and not systems and stage in ("embed", "index"):
             raise UserError(
                 f"None of the systems {', '.join(self.systems)} has anything to {stage}. Try systems=[pixel]."

@@ -35,11 +35,8 @@ class ScoringGraph(SearchGraph):
         return Evaluate(self.questions, training, systems, *scoring, spec.title, self._model_names(), spec.report)
 
     def _model_names(self) -> dict[str, str]:
-        spec, dense = (
-            self.spec,
-            {name: own for name, own in self.systems.items() if own.is_embedded},
-        )
-        models = {name: system.encoder.name for name, system in dense.items()}
+        spec = self.spec
+        models = {name: system.encoder.name for name, system in self.systems.items() if system.is_embedded}
         if spec.reader.backend != "none":
             models["reader"] = spec.reader.model
             models |= {

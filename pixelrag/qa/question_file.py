@@ -173,12 +173,12 @@ def _with_gold_pages(items: list[Any], gold: Mapping[str, Any]) -> list[Any]:
     ]
 
 
-def _csv_records(path: Path) -> Iterator[Record]:
-    """The header is the first row that has a `question` column, and it shows which separator is in use."""
+def csv_records(path: Path, telltales: Sequence[str] = ("question",)) -> Iterator[Record]:
+    """The header is the first row that has one of the `telltales`, and it shows which separator is in use."""
     text = read_users_text(path)
     for separator in SEPARATORS:
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
-        header = _find_header(rows)
+        header = _find_header(rows, telltales)
         if header:
             break
     else:
@@ -195,13 +195,13 @@ def _csv_records(path: Path) -> Iterator[Record]:
         raise ValueError(f"line {rows.line_num} is not valid CSV: {error}.") from None
 
 
-def _find_header(rows: Iterator[Sequence[Any]]) -> list[str] | None:
+def _find_header(rows: Iterator[Sequence[Any]], telltales: Sequence[str] = ("question",)) -> list[str] | None:
     for _ in range(HEADER_SEARCH_ROWS):
         try:
             header = [_column(cell) for cell in next(rows, [])]
         except csv.Error:
             continue
-        if "question" in header and len(header) > 1:
+        if {*telltales} & {*header} and len(header) > 1:
             if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
                 raise ValueError(f"the header has two columns named `{repeated[0]}`.")
             return header
@@ -244,8 +244,8 @@ READERS = {
     ".jsonl": _json_records,
     ".ndjson": _json_records,
     ".json": _json_records,
-    ".csv": _csv_records,
-    ".tsv": _csv_records,
+    ".csv": csv_records,
+    ".tsv": csv_records,
     ".xlsx": _excel_records,
     ".parquet": _parquet_records,
 }

@@ -228,7 +228,7 @@ def test_gold_pages_match_by_identity_and_absent_ones_are_reported(cli, tmp_path
         for title in ("Paris_Hilton", "100%_(song)", "Zürich")
     }
     urls = ["Paris", "100%25_(song)#Charts", "Zurich,https://example.org/x"]
-    table = "metadata,problem,answer\n" + "".join(
+    table = "A title\n\nMetadata,Problem,Answer\n" + "".join(
         f"\"{{'urls': ['https://en.wikipedia.org/wiki/{url}']}}\",About Paris song Zürich {n}?,x\n"
         for n, url in enumerate(urls)
     )

@@ -1,7 +1,5 @@
 """Where a benchmark's rows come from: its usual home, or a copy that the user has."""
 
-import csv
-import io
 import re
 import shutil
 from collections.abc import Iterator
@@ -9,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pixelrag.engine.files import read_users_text, written_aside
+from pixelrag.engine.files import written_aside
 from pixelrag.engine.keys import digest
-from pixelrag.qa.question_file import json_values
+from pixelrag.qa.question_file import csv_records, json_values
 from pixelrag.types import UserError
 
 Row = dict[str, Any]
 
-TABLES = (".parquet", ".jsonl", ".json", ".csv", ".txt")
+TABLES = (".parquet", ".jsonl", ".json", ".csv")
 SPLIT = re.compile(r"(?<![a-z])(train|dev|val|validation|test)(?![a-z])")
 TIMEOUT = 60
 
@@ -57,7 +55,7 @@ class Origin:
         tables = [path] if path.is_file() else sorted(file for file in path.rglob("*") if _is_table(file, path))
         own = [file for file in tables if config in str(file.relative_to(path))] or ([] if required else tables)
         if not own:
-            raise UserError(f"{path} has no {config + ' ' if required else ''}table ({', '.join(TABLES[:4])}).")
+            raise UserError(f"{path} has no {config + ' ' if required else ''}table ({', '.join(TABLES)}).")
         for file in self._of_one_split(own, path):
             yield from _read(file)
 
@@ -94,7 +92,7 @@ class Origin:
 
 def _is_table(file: Path, root: Path) -> bool:
     hidden = any(part.startswith(".") for part in file.relative_to(root).parts)
-    return file.suffix.lower() in TABLES[:4] and not hidden
+    return file.suffix.lower() in TABLES and not hidden
 
 
 def _read(file: Path) -> Iterator[Row]:
@@ -105,7 +103,7 @@ def _read(file: Path) -> Iterator[Row]:
             for batch in table.iter_batches(batch_size=16):  # a row of NQ holds a whole page
                 yield from batch.to_pylist()
     elif file.suffix.lower() == ".csv":
-        yield from (row for row in csv.DictReader(io.StringIO(read_users_text(file), newline="")) if any(row.values()))
+        yield from (row for _, row in csv_records(file, ("question", "problem")) if any(map(str.strip, row.values())))
     else:
         for _, value in json_values(file):
             rows = value.get("per_query", [value]) if isinstance(value, dict) else value
