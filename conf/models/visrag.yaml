@@ -7,12 +7,9 @@ defaults:
 models:
   encoder:
     name: openbmb/VisRAG-Ret
-    revision: null
     family: visrag
     trust_remote_code: true
     query_instruction: "Represent this query for retrieving relevant documents: "
-    document_instruction: ""
   text_encoder:
     name: Qwen/Qwen3-VL-Embedding-2B
     family: qwen3_vl
-    document_instruction: Represent the user's input.

@@ -3,10 +3,9 @@
 from collections.abc import Collection
 
 from pixelrag.corpus.parsing.words import shared_runs
-from pixelrag.corpus.shards import UNITS, UnitRow, page_of
+from pixelrag.corpus.shards import UnitRow, page_of
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context
-from pixelrag.engine.tables import select_rows
 
 LEAST_SHARE = 0.3
 """Of the best match's words in common, for another unit to count as well."""
@@ -17,11 +16,10 @@ def align(
 ) -> dict[str, list[tuple[UnitRow, float]]]:
     """For each of `own`'s units, those of `other` on the same page, best first, with their share of the best's overlap.
 
-    Where no words can be compared, as on a scan, all of the page's units match.
+    Where nothing is shared, as on a scan or where a parser dropped the words, the unit at the same depth stands in.
     """
-    on_page: dict[str, list[UnitRow]] = {}
-    for row in select_rows(context.folder(other) / UNITS, UnitRow, "page_id", set(map(page_of, ids))):
-        on_page.setdefault(row.page_id, []).append(row)
+    on_page = other.by_page(context, pages := set(map(page_of, ids)))
+    own_rows = {page: [row.unit_id for row in rows] for page, rows in own.by_page(context, pages).items()}
     # A page with one unit needs no comparing.
     undecided = [name for name in ids if len(on_page.get(page_of(name), [])) > 1]
     texts = own.texts(context, undecided)
@@ -30,7 +28,11 @@ def align(
     for name in ids:
         rows = on_page.get(page_of(name), [])
         counts = shared_runs(texts.get(name, ""), [candidates.get(row.unit_id, "") for row in rows])
-        shares = [count / max(counts) if any(counts) else 1.0 for count in counts]
+        shares = [count / max(counts) if any(counts) else 0.0 for count in counts]
+        if rows and not any(counts):
+            siblings = own_rows.get(page_of(name), [])
+            depth = (siblings.index(name) + 0.5) / len(siblings) if name in siblings else 0
+            shares[int(depth * len(rows))] = LEAST_SHARE if len(rows) > 1 else 1.0
         matches = [(row, share) for row, share in zip(rows, shares, strict=True) if share >= LEAST_SHARE]
         aligned[name] = sorted(matches, key=lambda match: -match[1])
     return aligned

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from pixelrag.corpus.corpus import Corpus, PageSet
-from pixelrag.corpus.shards import TEXT, UnitStore
+from pixelrag.corpus.shards import TEXT, UNITS, UnitRow, UnitStore
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Outcome, Part, PartedStage, limit_failures
+from pixelrag.engine.tables import select_rows
 from pixelrag.types import UserError
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,13 @@ class UnitStage(PartedStage):
 
     def parts(self, context: Context) -> Iterable[Part]:
         return self.corpus.parts()
+
+    def by_page(self, context: Context, page_ids: Collection[str]) -> dict[str, list[UnitRow]]:
+        """Each of these pages' units, in order. A page with none is left out."""
+        found: dict[str, list[UnitRow]] = {}
+        for row in select_rows(context.folder(self) / UNITS, UnitRow, "page_id", page_ids):
+            found.setdefault(row.page_id, []).append(row)
+        return found
 
     def shard_parts(self, context: Context) -> Iterator[Part]:
         """For a stage that works through this one's shards. Each part's payload is a shard's name."""

@@ -32,15 +32,20 @@ class Plugin(Input):
         return self.spec.target
 
     @cached_property
-    def _source(self) -> Path | None:
+    def _identity(self) -> str | None:
         try:
             found = find_spec(self.spec.target.rpartition(".")[0])
         except ImportError:
             return None
-        return Path(found.origin) if found and found.origin else None
+        if not (found and found.origin):
+            return None
+        # A package's __init__ may only pass the name on.
+        module = Path(found.origin)
+        sources = sorted(module.parent.rglob("*.py")) if found.submodule_search_locations else [module]
+        return digest([self.spec.model_dump(), list(map(checksum, sources))])
 
     def identity(self) -> str | None:
-        return digest([self.spec.model_dump(), checksum(self._source)]) if self._source else None
+        return self._identity
 
     def obtain(self) -> None:
         raise UserError(

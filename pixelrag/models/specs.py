@@ -19,6 +19,13 @@ from pixelrag.types import Share, Spec, Unkeyed
 Dtype = Literal["float32", "bfloat16", "float16"]
 Role = Literal["query", "document"]
 
+QWEN, QWEN_COMMIT = "Qwen/Qwen3-VL-Embedding-2B", "9f2f7e710d6d81056aa5c0a4f04764fec6bb7bda"
+QWEN_INSTRUCTIONS = (
+    "Retrieve images or text relevant to the user's query.",
+    "Retrieve text relevant to the user's query.",
+    "Represent the user's input.",
+)
+
 
 def _plain_url(value: str | None) -> str | None:
     if value is not None:
@@ -52,10 +59,17 @@ class EncoderSpec(Spec):
 
     @model_validator(mode="before")
     @classmethod
-    def _target_replaces_the_rest(cls, given: Any) -> Any:
-        if isinstance(given, dict) and "_target_" in given:
-            return {"name": given["_target_"], "family": "plugin", "plugin": given}
-        return given
+    def _without_what_it_replaces(cls, given: Any) -> Any:
+        """Overrides are laid over the paper's encoder, whose commit and instructions suit no other."""
+        if not isinstance(given, dict):
+            return given
+        if "_target_" in given:
+            inherited = cls.model_fields if "family" in given else {}
+            plugin = {name: value for name, value in given.items() if name not in inherited}
+            return {"name": given["_target_"], "family": "plugin", "plugin": plugin}
+        foreign = [] if given.get("name") == QWEN else [QWEN_COMMIT]
+        foreign += [] if given.get("family") == "qwen3_vl" else QWEN_INSTRUCTIONS
+        return {name: value for name, value in given.items() if value not in foreign}
 
     @model_validator(mode="after")
     def _has_what_its_family_needs(self) -> Self:

@@ -54,9 +54,7 @@ class Graph(ScoringGraph):
             "index": ("pixel", lambda system: system.units and system.retriever != "oracle", self.index),
         }
         standard, applies, build = each[stage]
-        arms = [spec.system[name] for system in self.systems.values() for name in system.fuse]
-        named = [*arms, *(system for system in self.systems.values() if not system.fuse)] if spec.systems else []
-        systems = list(filter(applies, named))
+        systems = [own for own in self.with_arms.values() if spec.systems and not own.fuse and applies(own)]
         if spec.systems and not systems and stage in ("embed", "index"):
             raise UserError(
                 f"None of the systems {', '.join(self.systems)} has anything to {stage}. Try systems=[pixel]."

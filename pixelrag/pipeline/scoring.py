@@ -29,14 +29,14 @@ class ScoringGraph(SearchGraph):
     def evaluate(self) -> Evaluate:
         spec = self.spec
         systems = {name: self._system(name, system) for name, system in self.systems.items()}
-        trained = [system for system in self.systems.values() if system.is_trained]
+        trained = [own for own in self.with_arms.values() if own.is_trained or (own.fuse and own.fusion.fit)]
         training = self.tuning(trained[0]).questions() if trained else None
         scoring = spec.k, spec.grader, spec.causes.method
         return Evaluate(self.questions, training, systems, *scoring, spec.title, self._model_names(), spec.report)
 
     def _model_names(self) -> dict[str, str]:
         spec = self.spec
-        models = {name: system.encoder.name for name, system in self.systems.items() if system.is_embedded}
+        models = {name: system.encoder.name for name, system in self.with_arms.items() if system.is_embedded}
         if spec.reader.backend != "none":
             models["reader"] = spec.reader.model
             models |= {

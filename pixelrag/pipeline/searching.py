@@ -36,6 +36,11 @@ class SearchGraph:
         self.systems = spec.chosen_systems()
 
     @property
+    def with_arms(self) -> dict[str, SystemSpec]:
+        """The chosen systems, after those that they fuse."""
+        return {arm: self.spec.system[arm] for system in self.systems.values() for arm in system.fuse} | self.systems
+
+    @property
     def corpus(self) -> Corpus:
         return self.inputs.test_corpus
 
@@ -99,9 +104,9 @@ class SearchGraph:
             return Fused(arms, weights, self.indexed(system, pages), system.fusion)
 
         training = self.tuning(system).questions() if system.fusion.fit else None
-        if training is None or not isinstance(training.corpus, Corpus):
+        if training is None:
             return over(corpus, system.fuse)
-        return over(corpus, FitFusion(over(training.corpus, {}), training))
+        return over(corpus, FitFusion(over(self.tuning(system).corpus(), {}), training))
 
     def ranking(self, system: SystemSpec) -> Ranking:
         if system.retriever == "oracle":

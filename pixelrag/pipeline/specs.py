@@ -210,6 +210,8 @@ class RunSpec(Spec):
         def complete(system: Any) -> Any:
             if not isinstance(system, dict):
                 return system
+            if system.get("fuse") and (own := system.keys() & {"index", "bm25", "encoder"}):
+                raise ValueError(f"a fusion's arms do its searching, so set {min(own)} on them: {system['fuse']}")
             encoder = config["models"]["encoder" if system.get("units") == "tiles" else "text_encoder"]
             shared = {name: config.get(name, {}) for name in SHARED_SECTIONS} | {"encoder": encoder}
             return system | {name: _overlay(section, system.get(name, {})) for name, section in shared.items()}

@@ -9,7 +9,7 @@ from pixelrag.engine.stage import Context, Stage
 from pixelrag.pipeline.graph import Graph
 from pixelrag.pipeline.inputs import Made
 from pixelrag.pipeline.specs import RunSpec
-from pixelrag.types import UserError
+from pixelrag.types import PreemptedError, UserError
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,9 @@ class SweepGraph:
             log.info("point %d of %d: %s", number + 1, len(self.points), point)
             try:
                 local.run(targets, self.contexts[number], self.tried)
-            except UserError as error:
-                log.warning("%s failed: %s", point, error)
-                point.error = str(error)
+            except PreemptedError:
+                raise
+            except Exception as error:  # the point is reported as failed, and so is the command
+                log.warning("%s failed: %s", point, error, exc_info=not isinstance(error, UserError))
+                point.error = str(error) or type(error).__name__
                 del self.targets[number]

@@ -73,9 +73,9 @@ class TuningGraph:
     def questions(self, name: str = MAIN) -> Questions | None:
         path = self.sources[name].questions.path
         file = path and self.inputs.question_file(path, f"{_section(name)}.questions.path")
-        return Questions(file, self._corpus(name)) if file else None
+        return Questions(file, self.corpus(name)) if file else None
 
-    def _corpus(self, name: str) -> Corpus:
+    def corpus(self, name: str = MAIN) -> Corpus:
         own = self.sources[name].corpus
         if own.path is None and self.system.published.tiles:
             raise UserError(
@@ -102,7 +102,7 @@ class TuningGraph:
 
     def _first_drafts(self, name: str) -> CorpusDrafts:
         inputs, system = self.inputs, self.system
-        units = units_of(inputs, system, self._corpus(name))
+        units = units_of(inputs, system, self.corpus(name))
         if (questions := self.questions(name)) is None:
             writer = inputs.chat_model(system.pairs.writer, "pairs.writer")
             return Written(units, system.pairs.sample, writer, inputs.prompts["write_question"])

@@ -8,7 +8,7 @@ from pixelrag.corpus.corpus import Corpus
 from pixelrag.corpus.pages import PageError, PageRow
 from pixelrag.corpus.parsing.html import source_text
 from pixelrag.corpus.ranking import HITS, Hit, Ranking
-from pixelrag.corpus.shards import PAGES, UNITS, UnitRow
+from pixelrag.corpus.shards import PAGES, UnitRow
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Job, Outcome, Stage, limit_failures
 from pixelrag.engine.tables import read_rows, select_rows, write_rows
@@ -43,10 +43,7 @@ class Evidence(Stage):
 
 def gold_units(context: Context, units: UnitStage, questions: list[GoldQuestion]) -> dict[str, list[UnitRow]]:
     """By question, the units of its gold pages."""
-    by_page: dict[str, list[UnitRow]] = {}
-    pages = {page for question in questions for page in question.page_ids}
-    for row in select_rows(context.folder(units) / UNITS, UnitRow, "page_id", pages):
-        by_page.setdefault(row.page_id, []).append(row)
+    by_page = units.by_page(context, {page for question in questions for page in question.page_ids})
     return {question.id: [row for page in question.page_ids for row in by_page.get(page, [])] for question in questions}
 
 

@@ -92,6 +92,8 @@ class Reranked(Refining):
 
     @contextmanager
     def open(self, context: Context) -> Iterator[Finder]:
+        import torch
+
         from pixelrag.models.rerankers import load_reranker
 
         score = load_reranker(self.spec, self.checkpoint.folder(), context.device, context.batch_size)
@@ -100,9 +102,11 @@ class Reranked(Refining):
             if isinstance(found, SearchError) or not found:
                 return found
             top, rest = [unit for unit, _ in found[: self.spec.depth]], found[self.spec.depth :]
+            if not all(unit.shard for unit in top):
+                return SearchError("a hit cannot be reranked, as its tile is not in published.tiles")
             try:
-                scores = score(query, [store.read(unit).content() for unit in top])
-            except (ChatError, ValueError) as error:
+                scores = score(self.as_searched(query), [store.read(unit).content() for unit in top])
+            except (ChatError, ValueError, torch.OutOfMemoryError) as error:
                 return SearchError(f"the hits could not be reranked: {error}")
             best = sorted(map(Scored, top, scores), key=lambda scored: -scored.score)
             return best + [Scored(unit, best[-1].score - place) for place, (unit, _) in enumerate(rest, 1)]

@@ -38,6 +38,10 @@ class Retriever(Bundle, ABC):
     def check(self, context: Context) -> None:
         """Raises a UserError if it could not run."""
 
+    def as_searched(self, query: Content) -> Content:
+        """As in the paper, a search over text is not given the question's picture."""
+        return query if self.units.noun == "tiles" else Content(query.text)
+
 
 @dataclass(frozen=True, eq=False)
 class IndexRetriever(Retriever):
@@ -57,8 +61,7 @@ class IndexRetriever(Retriever):
         with self.index.open(context, self.search) as search:
 
             def find(queries: Iterable[Content]) -> list[Found]:
-                # As in the paper, a search over text is not given the question's picture.
-                found = search(query if self.units.noun == "tiles" else Content(query.text) for query in queries)
+                found = search(map(self.as_searched, queries))
                 rows = sorted({row for matches in found if isinstance(matches, list) for row, _ in matches})
                 units = dict(zip(rows, self.index.locate(context, rows), strict=True))
                 return [

@@ -122,4 +122,4 @@ def test_html_is_cut_between_tags_and_loses_no_text(elements, tokens):
 def test_comparing_texts_by_their_words():
     assert words_lost("One two two, 東京!", "TWO 京 extra") == (5, 3)
     assert shared_runs("a b c d e", ["e d c b a", "x a b c", "b c d e"]) == [0, 1, 2]
-    assert shared_runs("a b", ["b", "z"]) == [1, 0]
+    assert shared_runs("a b", ["b", "z a b"]) == [0, 1]

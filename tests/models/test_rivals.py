@@ -102,3 +102,11 @@ def test_a_sentence_transformer_and_a_cross_encoder_from_the_hub(tmp_path):
         Content("What is the capital of France?"), list(map(Content, texts))
     )
     assert right > 0 > wrong
+
+
+def test_another_encoder_does_not_inherit_qwens_commit_or_instructions():
+    other = load_config(["models.text_encoder={name:a/b,family:sentence_transformers}"]).models.text_encoder
+    assert (other.revision, other.query_instruction, other.document_instruction) == (None, "", "")
+    own = load_config(["+models.text_encoder={_target_:a.B,x:1}"]).models.text_encoder
+    assert own.plugin.model_dump() == {"_target_": "a.B", "x": 1}
+    assert load_config(["models=visrag"]).models.text_encoder == load_config([]).models.text_encoder

@@ -12,7 +12,7 @@ from pixelrag.corpus.parsing import html
 from pixelrag.corpus.parsing.ocr import check_ocr, read_tile
 from pixelrag.corpus.parsing.wikitext import Articles, WikiDump
 from pixelrag.corpus.render import Render
-from pixelrag.corpus.shards import PAGES, UNITS, UnitRow
+from pixelrag.corpus.shards import PAGES
 from pixelrag.engine.plugins import Plugin
 from pixelrag.engine.stage import Bundle, Context
 from pixelrag.engine.tables import select_rows
@@ -113,13 +113,12 @@ class OcrParser(Parser):
     def open(self, context: Context, page_ids: Callable[[], Sequence[str]]) -> Iterator[Parse]:
         folder, ids = context.folder(self.tiles), page_ids()
         drawn = {row.page_id: row for row in select_rows(folder / PAGES, PageRow, "page_id", ids)}
-        tiles: dict[str, list[UnitRow]] = {}
-        for row in select_rows(folder / UNITS, UnitRow, "page_id", ids):
-            tiles.setdefault(row.page_id, []).append(row)
+        tiles = self.tiles.by_page(context, ids)
+        passing = {failure["what"] for failure in context.manifest(self.tiles).failures if failure["transient"]}
 
         def parse(page: Page) -> str:
             if drawn[page.id].status == "failed":
-                raise PageError(f"it was not drawn: {drawn[page.id].detail}", transient=True)
+                raise PageError(f"it was not drawn: {drawn[page.id].detail}", transient=page.source in passing)
             return "\n\n".join(
                 read_tile(store.read(row), self.language, context.store.cache) for row in tiles.get(page.id, [])
             )

@@ -19,12 +19,10 @@ def words_lost(source: str, parsed: str) -> tuple[int, int]:
 
 
 def shared_runs(text: str, candidates: Sequence[str]) -> list[int]:
-    """How many runs of three words each candidate shares with the text; or single words, if none shares a run."""
-    for length in (RUN, 1):
-        own = _runs(text, length)
-        if any(counts := [len(own & _runs(candidate, length)) for candidate in candidates]):
-            break
-    return counts
+    """How many runs of three words each candidate shares with the text. A shorter text is one run."""
+    length = max(min(len(_words(text)), RUN), 1)
+    own = _runs(text, length)
+    return [len(own & _runs(candidate, length)) for candidate in candidates]
 
 
 def _runs(text: str, length: int) -> set[tuple[str, ...]]:
