@@ -27,6 +27,11 @@ ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
+def label_of(name: str) -> str:
+    """A model's name without this machine's path, for what is shared."""
+    return Path(name).name if name.startswith(("/", ".", "~")) else name
+
+
 @dataclass(eq=False)
 class ModelFiles(Input):
     """A local folder, or a hub repository with an optional subfolder."""

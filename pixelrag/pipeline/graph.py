@@ -7,7 +7,7 @@ from pixelrag.corpus.render import Render
 from pixelrag.corpus.sheet import Sheet
 from pixelrag.engine.stage import Context, Stage
 from pixelrag.pipeline.scoring import ScoringGraph
-from pixelrag.pipeline.specs import SystemSpec
+from pixelrag.pipeline.system import SystemSpec
 from pixelrag.synthesis.datastore import Datastore
 from pixelrag.types import UserError
 

@@ -11,7 +11,7 @@ from pixelrag.engine.plugins import Plugin, Target
 from pixelrag.models.checkpoint import Adapter
 from pixelrag.models.encoders import EncoderSource
 from pixelrag.pipeline.inputs import Inputs
-from pixelrag.pipeline.specs import SystemSpec
+from pixelrag.pipeline.system import SystemSpec
 from pixelrag.retrieval.contextual import Contextual
 from pixelrag.retrieval.dense import ExhaustiveIndex
 from pixelrag.retrieval.embed import Embed

@@ -1,7 +1,6 @@
 """From a system's settings to its answers and their scores."""
 
 from functools import cached_property
-from pathlib import Path
 
 from pixelrag.corpus.ranking import Ranking
 from pixelrag.corpus.specs import ChunkSpec, TileSpec
@@ -11,9 +10,10 @@ from pixelrag.evaluation.evaluate import Evaluate
 from pixelrag.evaluation.ragas_scores import Ragas
 from pixelrag.evaluation.search_tools import HttpSearch, SearchTool, SystemSearch
 from pixelrag.models.chat_model import ChatModel
+from pixelrag.models.checkpoint import label_of
 from pixelrag.models.encoders import EncoderSource
 from pixelrag.pipeline.searching import SearchGraph
-from pixelrag.pipeline.specs import SystemSpec
+from pixelrag.pipeline.system import SystemSpec
 from pixelrag.qa.answer import Answer, Answers
 from pixelrag.qa.evidence import Evidence, MatchedEvidence, VerifiedEvidence
 from pixelrag.qa.grade import Grade, Judge
@@ -45,7 +45,7 @@ class ScoringGraph(SearchGraph):
                 if own.reader.model != spec.reader.model
             }
             models |= {"judge": spec.resolved(spec.judge).model} if spec.grader == "judge" else {}
-        return {role: Path(name).name if name.startswith(("/", ".", "~")) else name for role, name in models.items()}
+        return {role: label_of(name) for role, name in models.items()}
 
     def _system(self, name: str, system: SystemSpec) -> System:
         spec, showing = self.spec, self.showing(system)

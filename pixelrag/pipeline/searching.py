@@ -12,7 +12,8 @@ from pixelrag.engine.stage import Stage
 from pixelrag.models.checkpoint import Adapter
 from pixelrag.pipeline.indexing import index_of, search_of, units_of, vectors_of
 from pixelrag.pipeline.inputs import Inputs, Made
-from pixelrag.pipeline.specs import RunSpec, SystemSpec
+from pixelrag.pipeline.specs import RunSpec
+from pixelrag.pipeline.system import SystemSpec
 from pixelrag.pipeline.tuning import TuningGraph
 from pixelrag.qa.evidence import MatchedEvidence, Oracle
 from pixelrag.qa.questions import Questions

@@ -5,7 +5,7 @@ from pixelrag.corpus.specs import CorpusSpec
 from pixelrag.models.specs import ChatSpec
 from pixelrag.pipeline.indexing import index_of, search_of, units_of, vectors_of
 from pixelrag.pipeline.inputs import Inputs
-from pixelrag.pipeline.specs import SourceSpec, SystemSpec
+from pixelrag.pipeline.system import SourceSpec, SystemSpec
 from pixelrag.qa.questions import Questions
 from pixelrag.qa.specs import PromptSpec
 from pixelrag.retrieval.retriever import IndexRetriever

@@ -84,10 +84,13 @@ class MatchedEvidence(Evidence):
         return Outcome(Counter(found=sum(map(bool, holding.values())), lost=len(lost)))
 
     def _sources(self, context: Context, page_ids: set[str]) -> dict[str, str]:
-        corpus, texts = self.units.corpus, {}
-        rows = select_rows(context.folder(self.units) / PAGES, PageRow, "page_id", page_ids)
-        for source in {row.source for row in rows} if isinstance(corpus, Corpus) else ():
-            for name, (page, _) in corpus.pages_at(source).items():  # type: ignore[attr-defined]
+        corpus, texts = self.units.corpus, dict[str, str]()
+        if not isinstance(corpus, Corpus):
+            return texts
+        for source in {
+            row.source for row in select_rows(context.folder(self.units) / PAGES, PageRow, "page_id", page_ids)
+        }:
+            for name, (page, _) in corpus.pages_at(source).items():
                 if name in page_ids:
                     with suppress(PageError):  # the page is counted as failed already
                         texts[name] = source_text(page)

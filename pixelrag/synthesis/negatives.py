@@ -60,11 +60,11 @@ class Negatives(Step):
         pairs = self.before.load(context)
         false: list[str] = []
 
-        def keep(pair: Pair, answers: Callable[[str], bool]) -> Pair | Dropped:
+        def keep(pair: Pair, answers: Callable[[Pair, str], bool]) -> Pair | Dropped:
             kept: list[str] = []
             for candidate in pair.negatives:
                 if len(kept) < self.count:
-                    (false if answers(candidate) else kept).append(candidate)
+                    (false if answers(pair, candidate) else kept).append(candidate)
             if self.drop_incomplete and len(kept) < self.count:
                 return Dropped(pair.question_id, pair.question, "too_few_negatives")
             return replace(pair, negatives=kept)
@@ -72,15 +72,16 @@ class Negatives(Step):
         if test := self.test:
             session = Session(test.checker, context)
             with self.fetcher(context, named_ids(pairs)) as fetch:
-                by_model = or_failed(
-                    lambda pair: keep(pair, lambda unit: test.verdict(session, pair, unit, fetch) == "correct")
-                )
-                decided = session.map(by_model, pairs, self.name)
+
+                def answers(pair: Pair, unit: str) -> bool:
+                    return test.verdict(session, pair, unit, fetch) == "correct"
+
+                decided = session.map(or_failed(lambda pair: keep(pair, answers)), pairs, self.name)
         else:
             candidates = {unit for pair in pairs for unit in pair.negatives} if self.by_string else set()
             texts = self.pool.texts(context, candidates)
             outcome.counts["candidates_without_text"] = len(candidates - texts.keys())
-            decided = [keep(pair, lambda unit, of=pair.answers: containment(texts.get(unit, ""), of)) for pair in pairs]  # type: ignore[misc]
+            decided = [keep(pair, lambda own, unit: containment(texts.get(unit, ""), own.answers)) for pair in pairs]
         outcome.counts["false_negatives"] = len(false)
         return decided
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pixelrag.corpus.pairs import TRAIN, VALIDATION, Pair, PairSet
@@ -15,7 +14,7 @@ from pixelrag.engine.ranks import own_rank
 from pixelrag.engine.stage import CollectiveStage, Context, Job, Outcome
 from pixelrag.engine.tables import read_rows
 from pixelrag.engine.tracking import WandbSpec, tracked
-from pixelrag.models.checkpoint import Checkpoint
+from pixelrag.models.checkpoint import Checkpoint, label_of
 from pixelrag.templates import render_template
 from pixelrag.training.batches import Batches, validation_sample
 from pixelrag.training.specs import LoopSpec
@@ -73,27 +72,29 @@ class Tuning(CollectiveStage):
             weights = trainer.fit()
         if team.rank > 0:
             return Outcome()
+        counts = Counter(steps=recipe.steps, pairs_per_step=batches.size, validated_on=len(held_out))
         names = {id(weight): name for name, weight in objective.named_parameters()}
         own = {name: weights[names[id(weight)]] for name, weight in adapted.named_parameters() if weight.requires_grad}
-        base = Path(name).name if Path(name := self.checkpoint.name).is_dir() else name
-        save_adapter(adapted, job.output, base, own)
-        trainer.write_metrics(job.output)
-        counts = Counter(steps=recipe.steps, pairs_per_step=batches.size, validated_on=len(held_out))
         counts.update(chosen_step=trainer.progress.best_step or recipe.steps)
         counts.update(trained_parameters=sum(weight.numel() for weight in own.values()))
+        save_adapter(adapted, job.output, label_of(self.checkpoint.name), own)
+        trainer.write_metrics(job.output)
+        self._write_card(job, adapted, counts, trainer.progress.metrics[counts["chosen_step"] - 1])
+        return Outcome(counts, details={"ranks": team.size, "strategy": trainer.strategy.layout})
+
+    def _write_card(self, job: Job, adapted: "PeftModel", counts: Counter[str], chosen: Mapping[str, float]) -> None:
         card = render_template(
             __package__,
             "card.md.jinja",
             stage=self,
-            base=base,
+            base=label_of(self.checkpoint.name),
             counts=counts,
-            chosen=trainer.progress.metrics[counts["chosen_step"] - 1],
-            data=context.manifest(self.pairs),
-            settings=recipe.model_dump(mode="json", exclude={"save_every", "strategy"}),
+            chosen=chosen,
+            data=job.context.manifest(self.pairs),
+            settings=self.recipe.model_dump(mode="json", exclude={"save_every", "strategy"}),
             model_class=type(adapted.get_base_model()).__name__,
         )
         (job.output / "README.md").write_text(card + "\n", encoding="utf-8")
-        return Outcome(counts, details={"ranks": team.size, "strategy": trainer.strategy.layout})
 
 
 def fetcher(context: Context, *sets: PairSet) -> Callable[[str], Unit]:
