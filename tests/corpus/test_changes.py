@@ -108,7 +108,7 @@ def test_unkept_tiles_give_the_same_vectors_and_prompts(cli, server, study, stor
         "long.html": html(gap(2500)),
     }
     site = write_files(tmp_path / "site", pages | others)
-    settings = [*study, f"corpus.path={site}", "systems=[pixel]", "k=2", *server.overrides]
+    settings = [*study, f"corpus.path={site}", "systems=[pixel]", "k=2", "reader.png=true", *server.overrides]
 
     def outcome(*overrides):
         server.requests.clear()
@@ -117,7 +117,7 @@ def test_unkept_tiles_give_the_same_vectors_and_prompts(cli, server, study, stor
         return (
             vectors,
             rows(folder / "hits.parquet"),
-            read_json(folder / "results.json"),
+            rows(folder / "answers.parquet"),
             sorted(map(str, server.requests)),
         )
 
