@@ -11,3 +11,4 @@ defaults:
   - benchmark: null
   - crawl: null
   - experiment: null
+  - site: null

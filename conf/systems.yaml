@@ -37,5 +37,10 @@ system:
   text_as_image: {units: chunks, show: drawn_text}
   text_as_html: {units: chunks, show: html}
 
+  in_batch: {units: tiles, tuned: true, train: {negatives: 0, lora: {vision: false}}}
+  unfiltered: {units: tiles, tuned: true, train: {negatives: 2, lora: {vision: false}}, pairs: {false_negatives: none}}
+  filtered: {units: tiles, tuned: true, train: {negatives: 2, lora: {vision: false}}}
+  filtered_vision: {units: tiles, tuned: true, train: {negatives: 2, lora: {vision: true}}}
+
   hybrid: {units: tiles, fuse: {pixel: 1, text: 3}, fusion: {k: 1, fit: true}}
   hybrid_text: {units: chunks, fuse: {pixel: 1, text: 3}, fusion: {k: 1, fit: true}}

@@ -31,8 +31,8 @@ class ChatServer(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
         self.requests = []
         self.script = lambda request: "no idea"
         self.overrides = [

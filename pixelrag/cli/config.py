@@ -18,13 +18,13 @@ from pixelrag.models.specs import EncoderSpec, RerankerSpec
 from pixelrag.pipeline.specs import ModelsSpec, RunSpec
 from pixelrag.types import UserError
 
-GROUPS = ("benchmark", "crawl", "experiment", "index", "judge", "models", "reader", "recipe")
+GROUPS = ("benchmark", "crawl", "experiment", "index", "judge", "models", "reader", "recipe", "site")
 FREE_TEXT = re.compile(
     r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|url_file|match|user_agent|adapter|prompts|(?:text_)?rows"
-    r"|images|dump|counter|search_url|skip_titles|request|reader\.system"
+    r"|downloads|images|dump|counter|search_url|skip_titles|request|reader\.system"
     r"|published\.(?:tiles|index)|\w+_instruction)$"
 )
-TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|urls|sitemaps|feeds|where\.\w+)$")
+TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|modules|urls|sitemaps|feeds|where\.\w+)$")
 
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunSpec:
@@ -55,9 +55,13 @@ def _not_composed(error: Exception) -> UserError:
     return UserError(f"The config cannot be composed: {' '.join(str(error).split())}")
 
 
+def store_defaults() -> None:
+    ConfigStore.instance().store(name="spec_defaults", node=defaults(RunSpec))
+
+
 def composed(overrides: Sequence[str], config_dir: Path | None = None) -> DictConfig:
     """The specs' defaults, then `conf/`, then the overrides."""
-    ConfigStore.instance().store(name="spec_defaults", node=defaults(RunSpec))
+    store_defaults()
     arguments = [protect_text(override) for override in overrides]
     if config_dir is not None:
         if not config_dir.is_dir():

@@ -2,12 +2,10 @@
 
 import argparse
 import errno
-import io
-import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 COMMANDS = {
@@ -24,15 +22,27 @@ COMMANDS = {
     "embed": "tiles or chunks to vectors",
     "index": "build the search indexes",
     "evaluate": "the same as run",
-    "plan": "show what is cached and what would be built",
+    "reproduce": "a table or figure of the paper, beside the published values",
+    "plan": "show what is cached, what would be built, and roughly what it would cost",
+    "prefetch": "download the models and benchmarks, for nodes without a network",
+    "status": "each stage's progress, and the log of any job that failed",
+    "cancel": "cancel your SLURM jobs",
+    "gc": "show what could be deleted from the store, and with --delete do so",
     "doctor": "check the browser, GPU, FAISS, endpoints and the tuned encoder",
     "config": "print every setting, with the overrides applied",
 }
+SUBJECTS = {
+    "shot": "a URL or a file first, as in: pixelrag shot page.html",
+    "reproduce": "a target first, as in: pixelrag reproduce table1",
+}
+OF_TARGETS = ("plan", "prefetch", "status", "cancel", "gc")
+"""These may be given a target of `reproduce` too."""
 EXAMPLES = """examples:
   pixelrag run experiment=demo
   pixelrag run corpus.path=docs/ questions.path=questions.jsonl models=small reader=none
   pixelrag render corpus.path=wikipedia.zim tiles.height=512 workers=8
   pixelrag run -m experiment=demo tiles.height=512,1024 seed=0,1
+  pixelrag reproduce table1 experiment=paper executor=slurm
   pixelrag shot report.pdf shot.path=pictures
   pixelrag plan experiment=demo k=3 format=json
 
@@ -42,11 +52,18 @@ A stage command builds whatever it lacks upstream, and prints its folder last.""
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
-    if options.command == "shot" and not options.overrides:
-        parser.error("shot takes a URL or a file first, as in: pixelrag shot page.html")
-    if options.multirun and options.command in ("crawl", "shot", "doctor", "config"):
-        parser.error(f"{options.command} cannot be swept")
-    _set_up_process()
+    command, words = options.command, options.overrides
+    if command in SUBJECTS and not words:
+        parser.error(f"{command} takes {SUBJECTS[command]}")
+    has_subject = command in SUBJECTS or (command in OF_TARGETS and words and words[0].isalnum())
+    options.subject = words.pop(0) if has_subject else None
+    if options.multirun and (options.subject or command in ("crawl", "doctor", "config")):
+        parser.error(f"{options.subject if command in OF_TARGETS else command} cannot be swept")
+    from pixelrag.engine.process import set_up_process
+
+    set_up_process()
+    # Unwinding closes the browsers and workers.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     from pixelrag.types import PreemptedError, UserError
 
     try:
@@ -69,30 +86,32 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _dispatch(options: argparse.Namespace) -> None:
-    from pixelrag.cli import commands
-    from pixelrag.cli.config import load_config
+    from pixelrag.cli import building, commands, upkeep
+    from pixelrag.cli.selection import Selection
 
-    if options.command == "shot":
-        target, *overrides = options.overrides
-        commands.shoot(target, load_config(overrides, options.config_dir))
-        return
-    stage = "evaluate" if options.command == "run" else options.command
-    if options.multirun:
-        from pixelrag.cli.multirun import load_points
-
-        commands.sweep(None if stage == "plan" else stage, load_points(options.overrides, options.config_dir))
-        return
-    spec = load_config(options.overrides, options.config_dir)
-    others = {
-        "crawl": commands.run_crawl,
-        "plan": commands.show_plan,
-        "config": commands.show_config,
-        "doctor": commands.doctor,
+    command, subject = options.command, options.subject
+    target = subject if command in ("reproduce", *OF_TARGETS) else None
+    selection = Selection(options.overrides, options.config_dir, options.multirun, target)
+    others: dict[str, Callable[[], None]] = {
+        "crawl": lambda: commands.run_crawl(selection.spec),
+        "shot": lambda: commands.shoot(subject, selection.spec),
+        "config": lambda: commands.show_config(selection.spec),
+        "doctor": lambda: commands.doctor(selection.spec),
+        "plan": lambda: building.show_plan(selection),
+        "prefetch": lambda: building.prefetch(selection),
+        "status": lambda: upkeep.status(selection),
+        "cancel": lambda: upkeep.cancel(selection),
+        "gc": lambda: upkeep.collect_garbage(selection, delete=options.delete),
     }
-    if options.command in others:
-        others[options.command](spec)
+    stage = "evaluate" if command in ("run", "reproduce") else command
+    if command in others:
+        others[command]()
+    elif options.multirun and any(override.startswith("hydra/") for override in options.overrides):
+        from pixelrag.cli.launcher import launch
+
+        launch(stage, options.overrides, options.config_dir)
     else:
-        commands.build(stage, spec)
+        building.build(stage, selection)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -109,16 +128,6 @@ def _parser() -> argparse.ArgumentParser:
         "--config-dir", type=Path, metavar="DIR", help="your own config groups, as DIR/experiment/NAME.yaml"
     )
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values such as k=1,3")
+    parser.add_argument("--delete", action="store_true", help="for gc")
     parser.add_argument("--local_rank", help=argparse.SUPPRESS)  # DeepSpeed's launcher adds it
     return parser
-
-
-def _set_up_process() -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # batch jobs may run in an ASCII locale
-    log = logging.getLogger("pixelrag")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
-    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-    # Unwinding closes the browsers and workers.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))

@@ -53,6 +53,10 @@ class Chunk(CorpusStage):
     embedder: TextEmbedder | None = None
     """For semantic chunks."""
 
+    @property
+    def wants_gpu(self) -> bool:
+        return self.embedder is not None
+
     def check(self, context: Context) -> None:
         self.parser.check(self.corpus)
 

@@ -15,6 +15,7 @@ class CorpusSpec(Spec):
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     password_env: str = "PIXELRAG_PDF_PASSWORD"
+    expected_pages: PositiveInt | None = None
 
 
 class PublishedSpec(Spec):

@@ -33,6 +33,9 @@ class UnitStage(PartedStage):
     def parts(self, context: Context) -> Iterable[Part]:
         return self.corpus.parts()
 
+    def parts_expected(self) -> int:
+        return len(list(self.corpus.parts()))
+
     def by_page(self, context: Context, page_ids: Collection[str]) -> dict[str, list[UnitRow]]:
         """Each of these pages' units, in order. A page with none is left out."""
         found: dict[str, list[UnitRow]] = {}

@@ -14,6 +14,11 @@ class Input(ABC):
 
     downloads: ClassVar[bool] = False
 
+    @property
+    def is_model(self) -> bool:
+        """Whether it runs in this process."""
+        return False
+
     @abstractmethod
     def __str__(self) -> str:
         """The path or name that the user gave."""

@@ -5,7 +5,7 @@ import logging
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib import metadata
@@ -15,10 +15,10 @@ from tqdm import tqdm
 
 from pixelrag.engine.keys import digest
 from pixelrag.engine.parts import Shelf
-from pixelrag.engine.planner import parent_digests, plan, stored_state, upstream
+from pixelrag.engine.planner import inputs_of, parent_digests, plan, stored_state, upstream
 from pixelrag.engine.pool import build_in_pool
 from pixelrag.engine.ranks import launch_name, own_rank
-from pixelrag.engine.stage import CollectiveStage, Context, Job, Outcome, PartedStage, Stage, StoredPart
+from pixelrag.engine.stage import CollectiveStage, Context, Job, Outcome, Part, PartedStage, Stage, StoredPart
 from pixelrag.engine.store import MANIFEST, Record, publish, seal
 from pixelrag.types import UserError
 
@@ -34,11 +34,11 @@ RECORDED_PACKAGES = "pixelrag-lab bm25s faiss-cpu faiss-gpu libzim peft pillow t
 def run(targets: Sequence[Stage], context: Context, tried: Tried | None = None) -> None:
     """Builds whatever the targets lack. Calls that share `tried` attempt no artefact twice, nor retry its failures."""
     tried = {} if tried is None else tried
-    _preflight(targets, context, tried)
+    preflight(targets, context, tried)
     for stage, _ in plan(targets, context):
         if stage.key not in tried:
             try:
-                _bring_up_to_date(stage, context)
+                bring_up_to_date(stage, context)
                 tried[stage.key] = None
             except UserError as error:
                 tried[stage.key] = error
@@ -46,14 +46,15 @@ def run(targets: Sequence[Stage], context: Context, tried: Tried | None = None) 
             raise failure
 
 
-def _bring_up_to_date(stage: Stage, context: Context) -> None:
+def bring_up_to_date(stage: Stage, context: Context, *, build_parts: bool = True) -> None:
+    """One stage, whose parents are in the store."""
     _release_gpu_memory()
     if isinstance(stage, CollectiveStage) and own_rank().number > 0:
         _assist(stage, context)
     # Not the plan's state: a retry upstream, or another process, may have changed it.
     elif stored_state(stage, context) != "cached":
         started, before = time.monotonic(), _written_at(stage, context)
-        parts = _build_parts(stage, context) if isinstance(stage, PartedStage) else []
+        parts = _stored_parts(stage, context, build=build_parts) if isinstance(stage, PartedStage) else []
         with _claim(stage, context):
             state = stored_state(stage, context)
             if state == "todo" or (state == "retry" and _written_at(stage, context) == before):
@@ -77,10 +78,11 @@ def _written_at(stage: Stage, context: Context) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
 
 
-def _preflight(targets: Sequence[Stage], context: Context, tried: Tried) -> None:
+def preflight(
+    targets: Sequence[Stage], context: Context, tried: Tried, check: Callable[[Stage], None] | None = None
+) -> None:
     """Finds the user's mistakes before any long work, and the cheap ones before any download."""
-    inputs = list(dict.fromkeys(item for stage in upstream(targets) for item in stage.inputs()))
-    for item in inputs:
+    for item in inputs_of(targets):
         if not item.downloads and item.identity() is None:
             item.obtain()
     checked = set(tried)
@@ -89,7 +91,7 @@ def _preflight(targets: Sequence[Stage], context: Context, tried: Tried) -> None
             if item.identity() is None:
                 item.obtain()
         if stage.key not in checked and plan([stage], context)[-1][1] != "cached":
-            stage.check(context)
+            check(stage) if check else stage.check(context)
         checked.add(stage.key)
 
 
@@ -97,7 +99,7 @@ def _preflight(targets: Sequence[Stage], context: Context, tried: Tried) -> None
 def _claim(stage: Stage, context: Context) -> Iterator[None]:
     """Lets one process at a time build an artefact. The system releases a dead process's claim."""
     context.store.work.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(context.store.work / f"{stage.name}-{stage.key}.lock")
+    lock = FileLock(context.store.work / f"{stage.label}.lock")
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -110,7 +112,7 @@ def _claim(stage: Stage, context: Context) -> Iterator[None]:
 
 
 def _job(stage: Stage, context: Context, parts: Sequence[StoredPart] = ()) -> Job:
-    work = context.store.work / f"{stage.name}-{stage.key}"
+    work = context.store.work / stage.label
     return Job(context, work / "aside" / "output", work / f"scratch-{digest(parent_digests(stage, context))}", parts)
 
 
@@ -166,21 +168,41 @@ def _build(stage: Stage, context: Context, parts: list[StoredPart]) -> Record:
     return record
 
 
-def _build_parts(stage: PartedStage, context: Context) -> list[StoredPart]:
-    shelf = Shelf.of(stage, context)
-    parts = list(stage.parts(context))
+def _stored_parts(stage: PartedStage, context: Context, *, build: bool) -> list[StoredPart]:
+    shelf, parts = Shelf.of(stage, context), list(stage.parts(context))
+    if build:
+        shelf.list_parts(parts)
+        _fill(shelf, parts)
+    stored = [found for part in parts if (found := shelf.find(part))]
+    if len(stored) < len(parts):
+        raise UserError(
+            f"{len(parts) - len(stored)} of the {len(parts)} parts of {stage.name} were not built. "
+            "The same command builds only those."
+        )
+    return stored
+
+
+def build_share(stage: PartedStage, context: Context, number: int, count: int) -> None:
+    """As one of `count` processes: its own parts, then any that nobody has begun. It waits for none."""
+    shelf, parts = replace(Shelf.of(stage, context), waits=False), list(stage.parts(context))
+    if stored_state(stage, context) == "cached":
+        return
+    shelf.list_parts(parts)
+    others = [part for place, part in enumerate(parts) if place % count != number and not shelf.find(part)]
+    _fill(shelf, [*parts[number::count], *reversed(others)])
+
+
+def _fill(shelf: Shelf, parts: list[Part]) -> None:
+    stage = shelf.stage
     if missing := [part for part in parts if not shelf.is_done(part)]:
         total = sum(part.size for part in parts)
         done = total - sum(part.size for part in missing)
-        shelves = [replace(shelf, context=worker) for worker in stage.workers(context)[: len(missing)]]
+        shelves = [replace(shelf, context=worker) for worker in stage.workers(shelf.context)[: len(missing)]]
         with tqdm(total=total, initial=done, desc=stage.name, unit=stage.unit, leave=False, mininterval=1) as bar:
             if len(shelves) > 1:
                 build_in_pool(shelves, missing, bar.update)
             else:
                 shelves[0].fill(missing, bar.update)
-    stored = [found for part in parts if (found := shelf.find(part))]
-    assert len(stored) == len(parts), f"{stage.name} lost a part"
-    return stored
 
 
 def _outcome(manifest: Record) -> Outcome:

@@ -3,19 +3,21 @@
 import shutil
 import time
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from pixelrag.engine.files import write_json
 from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Part, PartBuilder, PartedStage, PartJob, StoredPart, keyed
-from pixelrag.engine.store import Record, publish, read_record, seal
+from pixelrag.engine.store import MANIFEST, Record, publish, read_record, seal
 
 Advance = Callable[[int], object]
 
+LISTING = "parts.json"
 EARLIER_VERSIONS = 8  # bounds the search for reusable items, however often a corpus has changed
 
 
@@ -29,11 +31,21 @@ class Shelf:
     stage: PartedStage
     context: Context
     root: Path
+    opened: float
+    waits: bool = True
+    """Whether `fill` waits for the parts that others are building."""
 
     @classmethod
     def of(cls, stage: PartedStage, context: Context) -> "Shelf":
         family = digest([stage.version, keyed(stage.part_settings(context))])
-        return cls(stage, context, context.store.parts / stage.name / family)
+        return cls(stage, context, context.store.parts / stage.name / family, time.time())
+
+    def list_parts(self, parts: Iterable[Part]) -> None:
+        """So that `status` can count them, and `gc` spare them, before there is an artefact."""
+        store = self.context.store
+        patterns = [f"{self.root.relative_to(store.parts)}/{part.name}/{part.content}-*" for part in parts]
+        with suppress(FileNotFoundError):  # another process has just finished the artefact
+            write_json(store.work / self.stage.label / LISTING, patterns)
 
     def find(self, part: Part) -> StoredPart | None:
         """The stored version of the part with the fewest failures."""
@@ -43,7 +55,9 @@ class Shelf:
 
     def is_done(self, part: Part) -> bool:
         found = self.find(part)
-        return found is not None and not (self.context.retry_failed and found.record.transient_failures)
+        if found is None or not (self.context.retry_failed and found.record.transient_failures):
+            return found is not None
+        return (found.folder / MANIFEST).stat().st_mtime > self.opened  # what another has just tried is not retried
 
     def fill(self, parts: Iterable[Part], advance: Advance) -> None:
         """Builds the parts that nobody else is building, then waits for the others and takes over any that died."""
@@ -56,15 +70,15 @@ class Shelf:
                 except Timeout:
                     busy.append(part)
             for part in busy:
-                self._claim_and_build(part, builder, advance, wait=True)
+                with suppress(Timeout):
+                    self._claim_and_build(part, builder, advance, wait=self.waits)
 
     def _claim_and_build(self, part: Part, builder: Callable[[], PartBuilder], advance: Advance, *, wait: bool) -> None:
         aside = self.context.store.work / "parts" / f"{self.stage.name}-{self.root.name}-{part.name}-{part.content}"
         aside.parent.mkdir(parents=True, exist_ok=True)
         lock = Path(f"{aside}.lock")
         with FileLock(lock, blocking=wait):
-            # What the other process has just tried is not retried.
-            if self.find(part) if wait else self.is_done(part):
+            if self.is_done(part):
                 advance(part.size)
             else:
                 self._build(part, builder(), aside, advance)
@@ -86,6 +100,8 @@ class Shelf:
             if folder.exists() and read_record(folder) is None:
                 shutil.rmtree(folder)
             publish(aside, folder)
+            if record.transient_failures:
+                (folder / MANIFEST).touch()  # it may be an earlier try's, which failed as often
         finally:
             shutil.rmtree(aside, ignore_errors=True)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from pixelrag.engine.inputs import Input
 from pixelrag.engine.stage import Context, Stage
 
 State = Literal["cached", "retry", "todo", "pending"]
@@ -21,6 +22,10 @@ def upstream(targets: Iterable[Stage]) -> list[Stage]:
     for target in targets:
         visit(target)
     return list(ordered)
+
+
+def inputs_of(targets: Iterable[Stage]) -> list[Input]:
+    return list(dict.fromkeys(item for stage in upstream(targets) for item in stage.inputs()))
 
 
 def plan(targets: Iterable[Stage], context: Context) -> list[tuple[Stage, State]]:

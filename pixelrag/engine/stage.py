@@ -106,10 +106,22 @@ class Stage(Bundle, ABC):
     name: ClassVar[str]
     version: ClassVar[int] = 1
     """Bump it when the same settings and inputs would give another result."""
+    lends_model: ClassVar[bool] = False
+    """Whether its children run its model, as whatever searches a dense index must."""
+    summarises: ClassVar[bool] = False
+    """Whether there is something to report even if some of its parents fail."""
 
     @cached_property
     def key(self) -> str:
         return digest([self.name, self.version, self.settings()])
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}-{self.key}"
+
+    @property
+    def wants_gpu(self) -> bool:
+        return any(item.is_model for item in self.inputs()) or any(parent.lends_model for parent in self.parents())
 
     def parents(self) -> "list[Stage]":
         return [value for value in self.members() if isinstance(value, Stage)]
@@ -122,6 +134,9 @@ class Stage(Bundle, ABC):
 
     def accept(self, outcome: Outcome) -> None:
         """Raises a UserError if the result must not be used."""
+
+    def track(self, context: Context) -> None:
+        """Logs the finished artefact to W&B. Apart from `build`, so that turning W&B on logs a cached one too."""
 
     @abstractmethod
     def build(self, job: Job) -> Outcome:
@@ -164,10 +179,16 @@ class PartedStage(Stage):
 
     unit: ClassVar[str]
     """What `Part.size` counts."""
+    assembles_cheaply: ClassVar[bool] = True
+    """Whether `build` can do without what the parts needed, such as a GPU."""
 
     def workers(self, context: Context) -> list[Context]:
         """One context for each process that may build parts on this machine."""
         return [context]
+
+    def parts_expected(self) -> int:
+        """At most, before its parents are built. A stage keeps the parts of the one that it reads."""
+        return next((parent.parts_expected() for parent in self.parents() if isinstance(parent, PartedStage)), 1)
 
     @abstractmethod
     def part_settings(self, context: Context) -> object:

@@ -9,11 +9,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from pixelrag.engine.files import read_json, sync, write_json
-from pixelrag.engine.keys import checksum, digest
+from pixelrag.engine.keys import KEY_LENGTH, checksum, digest
 from pixelrag.types import UserError
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+ANY_KEY = "[0-9a-f]" * KEY_LENGTH
 
 
 class StoredFile(BaseModel):
@@ -109,6 +110,17 @@ class Store:
     @property
     def parts(self) -> Path:
         return self.root / ".parts"
+
+    @property
+    def jobs(self) -> Path:
+        return self.root / ".jobs"
+
+    def artefacts(self) -> list[Path]:
+        return sorted(manifest.parent for manifest in self.root.glob(f"[!.]*/{ANY_KEY}/{MANIFEST}"))
+
+    def unfinished(self) -> list[Path]:
+        """The folders of work and of jobs' logs, each named `<stage>-<key>`."""
+        return [folder for place in (self.jobs, self.work) for folder in sorted(place.glob(f"*-{ANY_KEY}"))]
 
     def folder(self, stage: str, key: str) -> Path:
         return self.root / stage / key

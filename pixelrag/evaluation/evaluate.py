@@ -81,12 +81,8 @@ class Evaluate(Stage):
     def check(self, context: Context) -> None:
         context.wandb.check()
         reads = any(system.grades for system in self.systems.values())
-        if (
-            reads
-            and self.grader == "choice"
-            and not all(question.options for question in self.questions.file.questions)
-        ):
-            raise UserError(f"grader=choice needs `options` for every question, and {self.questions.file} lacks some.")
+        if reads and self.grader == "choice" and not all(question.options for question in self.questions.examples):
+            raise UserError(f"grader=choice needs `options` for every question, and {self.questions} lacks some.")
 
     def build(self, job: Job) -> Outcome:
         from pixelrag.evaluation.exports import write_exports
@@ -113,7 +109,6 @@ class Evaluate(Stage):
         return Outcome()
 
     def track(self, context: Context) -> None:
-        """Apart from `build`, so that turning W&B on logs a finished run too."""
         if context.wandb.mode != "disabled":
             from pixelrag.evaluation.exports import flat_scores
 

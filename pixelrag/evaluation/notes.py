@@ -37,7 +37,7 @@ def run_notes(
         *_reading(systems, attempts, len(rows)),
         *_corpus(context, systems),
         *_questions(rows, training.load(context) if training else []),
-        *(f"{count} rows of the benchmark were left out: {why}." for why, count in questions.file.skipped.items()),
+        *questions.notes(context),
         *(
             f"{name}: {failed} questions failed. They are left out of the rates that they would have entered."
             for name in systems

@@ -49,6 +49,20 @@ def sweep_figure(groups: Sequence[Mapping[str, Any]], measure: str, label: str, 
     return _framed(draw) if lines else None
 
 
+def cost_figure(cells: Sequence[Mapping[str, Any]], across: str, label: str) -> Figure:
+    """A reproduction's values against their cost, with a line for each row."""
+
+    def draw(axes: Axes) -> None:
+        for number, row in enumerate(dict.fromkeys(cell["row"] for cell in cells)):
+            own = [cell for cell in cells if cell["row"] == row]
+            reaches = [[abs(cell[end] - cell["ours"]) for cell in own] for end in ("low", "high")]
+            costs, values = [cell[across] for cell in own], [cell["ours"] for cell in own]
+            axes.errorbar(costs, values, reaches, fmt=f"{MARKERS[number % len(MARKERS)]}-", label=row, **HOLLOW)
+        axes.set(xlabel=label, ylabel="Score (%)", xlim=(0, None))
+
+    return _framed(draw)
+
+
 def _framed(draw: Callable[[Axes], None]) -> Figure:
     with mpl.rc_context(STYLE):
         figure = Figure(figsize=(7.5, 3.6), layout="constrained")

@@ -25,6 +25,7 @@ class SweptRun(Bundle):
 @dataclass(frozen=True, eq=False)
 class Sweep(Stage):
     name = "sweep"
+    summarises = True
 
     points: Sequence[SweptRun]
 

@@ -144,6 +144,10 @@ class Checkpoint(ModelFiles):
     noun = "model"
     expected = "config.json, tokenizer.json and safetensors weights"
 
+    @property
+    def is_model(self) -> bool:
+        return True
+
     def is_whole(self, folder: Path) -> bool:
         index = folder / "model.safetensors.index.json"
         weights = set(read_json(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
@@ -205,6 +209,10 @@ class Elsewhere(Checkpoint):
     downloads = False
 
     plugin: Plugin | None = None
+
+    @property
+    def is_model(self) -> bool:
+        return self.plugin is not None
 
     def identity(self) -> str | None:
         return self.plugin.identity() if self.plugin else f"{self.name}@{self.revision}"

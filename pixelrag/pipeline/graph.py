@@ -1,25 +1,22 @@
 """What each command builds. Every system is composed by the same few steps."""
 
-import os
 from collections.abc import Callable
 
 from pixelrag.corpus.render import Render
 from pixelrag.corpus.sheet import Sheet
+from pixelrag.engine.process import default_workers
 from pixelrag.engine.stage import Context, Stage
 from pixelrag.pipeline.scoring import ScoringGraph
 from pixelrag.pipeline.system import SystemSpec
 from pixelrag.synthesis.datastore import Datastore
 from pixelrag.types import UserError
 
-MAX_DEFAULT_WORKERS = 16
-
 
 class Graph(ScoringGraph):
     @property
     def context(self) -> Context:
         spec = self.spec
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        workers = spec.workers or min(cores, MAX_DEFAULT_WORKERS)
+        workers = spec.workers or default_workers()
         return Context(self.inputs.store, workers, spec.device, spec.batch_size, spec.retry_failed, spec.wandb)
 
     @property

@@ -16,7 +16,7 @@ from pixelrag.pipeline.specs import RunSpec
 from pixelrag.pipeline.system import SystemSpec
 from pixelrag.pipeline.tuning import TuningGraph
 from pixelrag.qa.evidence import MatchedEvidence, Oracle
-from pixelrag.qa.questions import Questions
+from pixelrag.qa.questions import FileQuestions, Questions
 from pixelrag.retrieval.bm25 import Bm25Index
 from pixelrag.retrieval.embed import Embed
 from pixelrag.retrieval.fusion import Fused
@@ -49,7 +49,7 @@ class SearchGraph:
     def questions(self) -> Questions:
         published = [system.published.tiles for system in self.systems.values() if system.published.tiles]
         pages = self.inputs.tile_folder(published[0]) if published and self.spec.corpus.path is None else self.corpus
-        return Questions(self.inputs.test_questions, pages)
+        return FileQuestions(self.inputs.test_questions, pages)
 
     def tuning(self, system: SystemSpec) -> TuningGraph:
         return TuningGraph(self.inputs, system)

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from pixelrag.corpus.crawling.specs import CrawlSpec
 from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, PublishedSpec, RenderSpec, ShotSpec, TileSpec
 from pixelrag.demo.specs import DemoSpec
+from pixelrag.engine.slurm.specs import SlurmSpec
 from pixelrag.engine.tracking import WandbSpec
 from pixelrag.evaluation.specs import AgentSpec, CausesSpec, Grader, JudgeSpec, RagasSpec, ReportSpec
 from pixelrag.models.specs import ChatSpec, EncoderSpec, Price, RerankerSpec
@@ -24,6 +25,11 @@ SHARED_SECTIONS = ("tiles", "chunks", "index", "bm25", "fusion", "published", "t
 """Those that a system may change for itself, besides its encoder."""
 
 STANDARD = ("none", "text", "bm25", "pixel", "pixel_tuned")
+STAGES = {
+    *("render", "chunk", "context", "wikidump", "sheet", "embed", "quantiser", "index", "retrieve", "fit", "datastore"),
+    *("write", "label", "import", "screen", "verify", "mine", "negatives", "pairs", "train", "train_reader"),
+    *("questions", "answer", "agent", "grade", "evidence", "ragas", "evaluate", "sweep", "reproduce"),
+}
 OPENAI = "api.openai.com"
 MODEL_SETTINGS = (
     "model",
@@ -64,6 +70,13 @@ class ModelsSpec(Spec):
     text_reranker: RerankerSpec | None = None
 
 
+class ReproduceSpec(Spec):
+    downloads: UserPath = Path("downloads")
+    readers: tuple[ChatSpec, ...] = ()
+    data: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """By set of questions, the settings that it changes."""
+
+
 class RunSpec(Spec):
     title: str = "Pixels against text"
     corpus: CorpusSpec = CorpusSpec()
@@ -100,9 +113,11 @@ class RunSpec(Spec):
     system: dict[str, SystemSpec]
     crawl: CrawlSpec = CrawlSpec()
     shot: ShotSpec = ShotSpec()
+    reproduce: ReproduceSpec = ReproduceSpec()
 
     store: UserPath = Field(Path("store"), validate_default=True)
-    executor: Literal["local"] = "local"
+    executor: Literal["local", "slurm"] = "local"
+    slurm: SlurmSpec = SlurmSpec()
     workers: PositiveInt | None = None
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     batch_size: PositiveInt = 16
@@ -121,7 +136,7 @@ class RunSpec(Spec):
                 raise ValueError(f"a fusion's arms do its searching, so set {min(own)} on them: {system['fuse']}")
             encoder = config["models"]["encoder" if system.get("units") == "tiles" else "text_encoder"]
             shared = {name: config.get(name, {}) for name in SHARED_SECTIONS} | {"encoder": encoder}
-            return system | {name: _overlay(section, system.get(name, {})) for name, section in shared.items()}
+            return system | {name: overlay(section, system.get(name, {})) for name, section in shared.items()}
 
         if not isinstance(config.get("models"), dict) or not isinstance(config.get("system"), dict):
             return config
@@ -148,6 +163,8 @@ class RunSpec(Spec):
         remote = {(own.agent.search_url, own.units) for own in self.chosen_systems().values() if own.agentic}
         if any(url and (url, "tiles") in remote and units == "chunks" for url, units in remote):
             raise ValueError("a pixel and a text agent share one agent.search_url, so they would be the same system")
+        if unknown := self.slurm.stages.keys() - STAGES:
+            raise ValueError(f"slurm.stages: there is no stage {min(unknown)}; choose from {', '.join(sorted(STAGES))}")
         if self.k > self.depth:
             raise ValueError(f"k={self.k} is more than the {self.depth} hits that are retrieved; raise depth")
         return self
@@ -194,7 +211,7 @@ class RunSpec(Spec):
         return chosen
 
 
-def _overlay(section: Any, changes: Any) -> Any:
+def overlay(section: Any, changes: Any) -> Any:
     if not (isinstance(section, dict) and isinstance(changes, dict)) or "_target_" in changes:
         return changes
-    return section | {name: _overlay(section.get(name), change) for name, change in changes.items()}
+    return section | {name: overlay(section.get(name), change) for name, change in changes.items()}

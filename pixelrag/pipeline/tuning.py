@@ -6,7 +6,7 @@ from pixelrag.models.specs import ChatSpec
 from pixelrag.pipeline.indexing import index_of, search_of, units_of, vectors_of
 from pixelrag.pipeline.inputs import Inputs
 from pixelrag.pipeline.system import SourceSpec, SystemSpec
-from pixelrag.qa.questions import Questions
+from pixelrag.qa.questions import FileQuestions
 from pixelrag.qa.specs import PromptSpec
 from pixelrag.retrieval.retriever import IndexRetriever
 from pixelrag.synthesis.drafts import CorpusDrafts, Drafts
@@ -70,10 +70,10 @@ class TuningGraph:
             )
         return TuningGraph(self.inputs, self.system.model_copy(update={"units": "chunks"})).pairs()
 
-    def questions(self, name: str = MAIN) -> Questions | None:
+    def questions(self, name: str = MAIN) -> FileQuestions | None:
         path = self.sources[name].questions.path
         file = path and self.inputs.question_file(path, f"{_section(name)}.questions.path")
-        return Questions(file, self.corpus(name)) if file else None
+        return FileQuestions(file, self.corpus(name)) if file else None
 
     def corpus(self, name: str = MAIN) -> Corpus:
         own = self.sources[name].corpus

@@ -51,11 +51,11 @@ class Answers(Stage):
     showing: Showing | None
 
     def check(self, context: Context) -> None:
-        if not any(question.answers for question in self.questions.file.questions):
-            raise UserError(f"The questions of {self.questions.file} have no answers to grade. Set reader=none.")
+        if not any(question.answers for question in self.questions.examples):
+            raise UserError(f"The questions of {self.questions} have no answers to grade. Set reader=none.")
         if self.showing:
             self.showing.form.check()
-        pictured = any(question.image for question in self.questions.file.questions)
+        pictured = any(question.image for question in self.questions.examples)
         self.reader.check(images=pictured or (self.showing is not None and self.showing.has_images))
 
     def sampled(self, context: Context) -> list[GoldQuestion]:

@@ -164,9 +164,7 @@ class Oracle(Ranking):
             hits += [Hit(name, rank, row.unit_id, row.page_id, 1 / rank) for rank, row in enumerate(ranked, 1)]
         write_rows(job.output / HITS, Hit, hits)
         if not hits:
-            raise UserError(
-                f"The oracle needs gold pages, and {self.evidence.questions.file} names none that it can show."
-            )
+            raise UserError(f"The oracle needs gold pages, and {self.evidence.questions} names none that it can show.")
         outcome = Outcome(Counter(questions=len(gold)))
         for name in (name for name, rows in gold.items() if not rows):
             outcome.fail(name, "the oracle has no gold page to show", transient=False)

@@ -1,6 +1,7 @@
 """The questions stage: a question file with its gold pages found in a corpus."""
 
 import shutil
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -82,13 +83,59 @@ class GoldQuestion(Question):
         return [*self.page_ids, *(f"absent-{number}" for number in range(self.absent))]
 
 
-@dataclass(frozen=True, eq=False)
 class Questions(Queries):
+    """Its artefact holds `questions.parquet`."""
+
     name = "questions"
+
+    @property
+    @abstractmethod
+    def examples(self) -> Sequence[Question]:
+        """As far as they are known before the stage is built, for checks."""
+
+    @property
+    @abstractmethod
+    def most(self) -> int: ...
+
+    def notes(self, context: Context) -> list[str]:
+        """On where they came from."""
+        return []
+
+    def load(self, context: Context) -> list[GoldQuestion]:
+        return list(read_rows(context.folder(self) / QUESTIONS, GoldQuestion))
+
+    def queries(self, context: Context, *, images: bool) -> Iterator[tuple[str, Content]]:
+        for question in self.load(context):
+            yield question.id, Content(question.question, self.image(context, question) if images else None)
+
+    def asked(self, context: Context, question: GoldQuestion) -> Content:
+        """As a reader gets it. A search gets no options."""
+        return Content(question.with_options, self.image(context, question))
+
+    def image(self, context: Context, question: GoldQuestion) -> "Image | None":
+        return _open_image(context.folder(self) / question.image) if question.image else None
+
+
+@dataclass(frozen=True, eq=False)
+class FileQuestions(Questions):
     version = 2
 
     file: QuestionFile
     corpus: PageSet
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+    @property
+    def examples(self) -> Sequence[Question]:
+        return self.file.questions
+
+    @property
+    def most(self) -> int:
+        return len(self.examples)
+
+    def notes(self, context: Context) -> list[str]:
+        return [f"{count} rows of the benchmark were left out: {why}." for why, count in self.file.skipped.items()]
 
     def build(self, job: Job) -> Outcome:
         names = {name for question in self.file.questions for name in question.pages}
@@ -126,20 +173,6 @@ class Questions(Queries):
         kept = f"{self.file.image_checksums[name]}{source.suffix}"
         shutil.copyfile(source, folder / kept)
         return kept
-
-    def load(self, context: Context) -> list[GoldQuestion]:
-        return list(read_rows(context.folder(self) / QUESTIONS, GoldQuestion))
-
-    def queries(self, context: Context, *, images: bool) -> Iterator[tuple[str, Content]]:
-        for question in self.load(context):
-            yield question.id, Content(question.question, self.image(context, question) if images else None)
-
-    def asked(self, context: Context, question: GoldQuestion) -> Content:
-        """As a reader gets it. A search gets no options."""
-        return Content(question.with_options, self.image(context, question))
-
-    def image(self, context: Context, question: GoldQuestion) -> "Image | None":
-        return _open_image(context.folder(self) / question.image) if question.image else None
 
 
 def _open_image(path: Path) -> "Image":

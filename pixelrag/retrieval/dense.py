@@ -44,6 +44,8 @@ def _encode(encoder: "Encoder", queries: list[Content]) -> "list[Floats | Search
 
 
 class DenseIndex(Index):
+    lends_model = True
+
     @property
     @abstractmethod
     def source(self) -> EncoderSource: ...

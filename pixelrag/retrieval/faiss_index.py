@@ -32,10 +32,15 @@ SCANNED_WHEN_FILTERED = 100_000
 class FaissIndex(EmbeddedIndex, PartedStage):
     unit = "vector"
     version = 2
+    assembles_cheaply = False
 
     layout: LayoutSpec
     quantiser: Quantiser | None
     """None for `Flat`, which needs no training."""
+
+    @property
+    def wants_gpu(self) -> bool:
+        return self.quantiser is not None and self.quantiser.wants_gpu
 
     def check(self, context: Context) -> None:
         gpus_for(self.layout, context.device)

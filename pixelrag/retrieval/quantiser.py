@@ -38,6 +38,10 @@ class Quantiser(Stage):
     vectors: Embed
     layout: LayoutSpec
 
+    @property
+    def wants_gpu(self) -> bool:
+        return self.layout.device != "cpu"
+
     def check(self, context: Context) -> None:
         with faiss_on(gpus_for(self.layout, context.device)) as faiss:
             # Without a prefix the dimension is not known yet. This one suits every usual number of sub-quantisers.

@@ -10,7 +10,7 @@ from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.stage import Context, Outcome
 from pixelrag.engine.tables import read_rows
 from pixelrag.qa.evidence import gold_units
-from pixelrag.qa.questions import GoldQuestion, Questions
+from pixelrag.qa.questions import FileQuestions, GoldQuestion
 from pixelrag.retrieval.embed import Embed
 from pixelrag.retrieval.index import IDS
 from pixelrag.synthesis.drafts import CorpusDrafts, Dropped, Fetch
@@ -23,7 +23,7 @@ class Labelled(CorpusDrafts):
 
     name = "label"
 
-    questions: Questions
+    questions: FileQuestions
     units: UnitStage
     base: Embed | None = None
     query_instruction: str = ""
@@ -31,6 +31,10 @@ class Labelled(CorpusDrafts):
     @property
     def pool(self) -> UnitStage:
         return self.units
+
+    @property
+    def wants_gpu(self) -> bool:
+        return self.base is not None
 
     def check(self, context: Context) -> None:
         if len({page for question in self.questions.file.questions for page in question.pages}) < 2:

@@ -42,7 +42,7 @@ class FitFusion(Stage):
                 usable.append((question.page_ids, own))
         if not usable:
             raise UserError(
-                f"No question of {self.questions.file} with a gold page could be searched, so none can fit weights."
+                f"No question of {self.questions} with a gold page could be searched, so none can fit weights."
             )
 
         def quality(weights: tuple[float, ...]) -> float:

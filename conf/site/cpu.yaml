@@ -1,0 +1,6 @@
+# @package _global_
+# A cluster without GPUs. slurm/site/example.yaml shows what a profile can hold.
+executor: slurm
+slurm:
+  gpu: {gpus: 0}
+  train: {gpus: 0}

@@ -1,0 +1,54 @@
+"""Sweeps through a launcher of Hydra's own, which runs each point as a whole, in a job or a process."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from functools import partial, update_wrapper
+from pathlib import Path
+
+import hydra
+from omegaconf import DictConfig
+
+from pixelrag.cli.config import protect_text, resolved, store_defaults, validated
+from pixelrag.engine.process import set_up_process
+from pixelrag.types import PreemptedError, UserError
+
+SETTINGS = (
+    "hydra.sweep.dir=${store}/.jobs/hydra/${now:%Y%m%d-%H%M%S-%f}",
+    "hydra.sweep.subdir=${hydra.job.num}",
+    "hydra.job.chdir=false",
+    "hydra/job_logging=none",
+)
+
+
+def launch(stage: str, overrides: Sequence[str], config_dir: Path | None) -> None:
+    """Waits for the points. They share their work through the store's locks."""
+    store_defaults()
+    own = [override if "," in override else protect_text(override) for override in overrides]
+    sys.argv[1:] = ["--multirun", *(["--config-dir", str(config_dir)] if config_dir else []), *SETTINGS, *own]
+    task = update_wrapper(partial(_run_point, stage), _run_point)
+    hydra.main("pkg://pixelrag.conf", "config", version_base="1.3")(task)()
+
+
+def _run_point(stage: str, config: DictConfig) -> None:
+    from pixelrag.demo.files import write_demo
+    from pixelrag.engine import local
+    from pixelrag.pipeline.graph import Graph
+
+    set_up_process()
+    spec = validated(resolved(config))
+    if spec.executor != "local":
+        raise UserError("A Hydra launcher takes the place of executor=slurm. Use one of the two.")
+    write_demo(spec.demo)
+    graph = Graph(spec)
+    targets = graph.targets(stage)
+    try:
+        local.run(targets, graph.context)
+    except PreemptedError:
+        if "SUBMITIT_EXECUTOR" in os.environ:
+            signal.raise_signal(signal.SIGUSR2)  # training took the warning on which submitit requeues
+        raise
+    for target in targets:
+        target.track(graph.context)
+        print(graph.context.folder(target))

@@ -1,0 +1,48 @@
+"""What a command line selects: one config, a sweep over several, or a target from the paper."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from pixelrag.cli.config import composed, load_config, resolved, validated
+from pixelrag.cli.multirun import load_points
+from pixelrag.demo.files import write_demo
+from pixelrag.pipeline.paper.reproduce import Config, Configs, points_for
+from pixelrag.pipeline.specs import RunSpec
+from pixelrag.pipeline.sweep import Point, SweepGraph, compare_points
+
+
+@dataclass(frozen=True)
+class Selection:
+    overrides: list[str]
+    config_dir: Path | None
+    multirun: bool = False
+    target: str | None = None
+
+    @cached_property
+    def spec(self) -> RunSpec:
+        """For a sweep, that of its first point."""
+        return self.graph().spec if self.multirun else load_config(self.overrides, self.config_dir)
+
+    @property
+    def names_work(self) -> bool:
+        """Whether it says what to build, and not only where the store is."""
+        spec = self.spec
+        return bool(self.target or spec.corpus.path or spec.published.tiles or spec.questions.given)
+
+    def graph(self, stage: str | None = None, *, keep_pending: bool = False) -> SweepGraph:
+        points = load_points(self.overrides, self.config_dir) if self.multirun else [Point({}, self.spec)]
+        for demo in {point.spec.demo for point in points if point.spec}:
+            write_demo(demo)
+        if not self.target:
+            return SweepGraph(points, stage, compare_points if self.multirun else None)
+
+        @cache
+        def config(benchmark: str | None) -> Config:
+            return resolved(
+                composed([*self.overrides, *([f"benchmark={benchmark}"] if benchmark else [])], self.config_dir)
+            )
+
+        chosen = bool(self.spec.questions.path) or any(own.startswith("benchmark=") for own in self.overrides)
+        points, filling = points_for(self.target, Configs(config, validated, chosen), keep_pending=keep_pending)
+        return SweepGraph(points, "evaluate", filling)

@@ -1,0 +1,65 @@
+"""Commands that look after a store and its jobs. Given a corpus, a sweep or a target, they keep to its artefacts."""
+
+import json
+from collections import Counter
+
+from pixelrag.cli.selection import Selection
+from pixelrag.engine import garbage
+from pixelrag.engine.planner import inputs_of, plan
+from pixelrag.engine.slurm import queue
+from pixelrag.engine.status import known_artefacts, statuses
+from pixelrag.engine.store import Store
+from pixelrag.pipeline.sweep import SweepGraph
+from pixelrag.types import UserError
+
+
+def _labels(graph: SweepGraph) -> list[str]:
+    summary = graph.summary()
+    return [stage.label for stage, _ in plan([summary] if summary else graph.all_targets, graph.context)]
+
+
+def status(selection: Selection) -> None:
+    store = Store(selection.spec.store)
+    found = list(statuses(store, _labels(selection.graph()) if selection.names_work else known_artefacts(store)))
+    if selection.spec.format == "json":
+        print(json.dumps([vars(one) for one in found], indent=1))
+        return
+    for one in found:
+        if selection.names_work or one.state != "done":
+            jobs = f"job {', '.join(one.jobs)}" if one.jobs else ""
+            print(f"{one.stage:9} {one.key}  {one.state:8} {'  '.join(filter(None, [one.progress, jobs]))}".rstrip())
+        if one.log:
+            print(f"    {one.log}", *(f"    | {line}" for line in one.tail), sep="\n")
+    counts = Counter(one.state for one in found)
+    print(", ".join(f"{count:,} {state}" for state, count in counts.items()) or f"{store.root} is empty.")
+
+
+def cancel(selection: Selection) -> None:
+    labels = {*_labels(selection.graph())} if selection.names_work else None
+    jobs = [job for job in queue.queued(Store(selection.spec.store)) if labels is None or job.artefact in labels]
+    own = {job.id: job.artefact for job in jobs if job.is_own}
+    queue.cancel(sorted(own, key=int, reverse=True))
+    for identifier, artefact in own.items():
+        print(f"{identifier:>9}  {artefact}")
+    others = len({job.id for job in jobs} - own.keys())
+    print(
+        f"Cancelled {len(own)} jobs"
+        + (f", and left {others} of other users." if others else ". Finished work is kept.")
+    )
+
+
+def collect_garbage(selection: Selection, *, delete: bool) -> None:
+    store, needed = Store(selection.spec.store), None
+    if selection.names_work:
+        graph = selection.graph()
+        graph.raise_failures()
+        if absent := [item for item in inputs_of(graph.all_targets) if item.identity() is None]:
+            raise UserError(f"{absent[0]} is not here, so what this config needs cannot be known. Nothing was deleted.")
+        needed = _labels(graph)
+    found = garbage.find_garbage(store, needed)
+    size = f"{len(found):,} folders, which hold {garbage.bytes_freed(found) / 1e6:,.1f} MB"
+    for item in found:
+        print(f"{item.path.relative_to(store.root)}  {item.reason}")
+    if delete:
+        garbage.delete(store, found)
+    print(f"Deleted {size}." if delete else f"--delete would delete these {size}." if found else "Nothing to delete.")

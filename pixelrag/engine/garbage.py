@@ -1,0 +1,59 @@
+"""What can be deleted from a store. `.cache` is left alone, since replies in it were paid for."""
+
+import shutil
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from pixelrag.engine.slurm.queue import queued
+from pixelrag.engine.status import is_locked, listed_parts
+from pixelrag.engine.store import MANIFEST, Store, read_record
+from pixelrag.types import UserError
+
+
+@dataclass(frozen=True)
+class Garbage:
+    path: Path
+    reason: str
+
+
+def find_garbage(store: Store, needed: Collection[str] | None) -> list[Garbage]:
+    """`needed` has the `<stage>-<key>` of all that must stay. Without it, every finished artefact does."""
+    finished = {f"{folder.parent.name}-{folder.name}": folder for folder in store.artefacts()}
+    kept = {*(finished if needed is None else needed), *(job.artefact for job in queued(store))}
+    return [
+        *(Garbage(folder, "not needed by this config") for label, folder in finished.items() if label not in kept),
+        *(
+            Garbage(folder, "unfinished work" if folder.parent == store.work else "logs of jobs")
+            for folder in store.unfinished()
+            if folder.name not in kept
+        ),
+        *(Garbage(folder, "half of a part") for folder in store.work.glob("parts/*") if folder.is_dir()),
+        *_unused_parts(store, kept, [finished[label] for label in kept if label in finished]),
+    ]
+
+
+def _unused_parts(store: Store, kept: Collection[str], artefacts: list[Path]) -> Iterator[Garbage]:
+    """A part is in use if an artefact that stays has one of its files, or is still to be assembled from it."""
+    used = {file.sha256 for folder in artefacts if (record := read_record(folder)) for file in record.files.values()}
+    awaited = {folder for label in kept for name in listed_parts(store, label) for folder in store.parts.glob(name)}
+    for folder in (manifest.parent for manifest in sorted(store.parts.glob(f"*/*/*/*/{MANIFEST}"))):
+        record = read_record(folder)
+        if folder not in awaited and not (record and used & {file.sha256 for file in record.files.values()}):
+            yield Garbage(folder, "a part that nothing uses")
+
+
+def bytes_freed(garbage: Collection[Garbage]) -> int:
+    """A file that has a link elsewhere frees nothing."""
+    stats = [path.lstat() for item in garbage for path in item.path.rglob("*") if not path.is_dir()]
+    links = Counter(stat.st_ino for stat in stats)
+    return sum({stat.st_ino: stat.st_size for stat in stats if links[stat.st_ino] == stat.st_nlink}.values())
+
+
+def delete(store: Store, garbage: Collection[Garbage]) -> None:
+    if queued(store) or any(map(is_locked, chain(store.work.glob("*.lock"), store.work.glob("parts/*.lock")))):
+        raise UserError("Something is being built in this store, so nothing was deleted. See `pixelrag status`.")
+    for item in garbage:
+        shutil.rmtree(item.path)

@@ -1,0 +1,168 @@
+"""The reproduce stage: a table or figure of the paper, with our values beside the published ones."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pixelrag.engine.files import read_json, write_json
+from pixelrag.engine.stage import Bundle, Context, Job, Outcome, Stage
+from pixelrag.evaluation.evaluate import REPORT, RESULTS, Evaluate
+from pixelrag.evaluation.intervals import rate_interval
+from pixelrag.evaluation.scores import WRONG_CAUSES
+from pixelrag.evaluation.table import Cell, Results, Table, heading
+from pixelrag.templates import data_uri, render_template
+
+SIZE_TOLERANCE = 0.1
+KINDS = {"paragraph": "prose"}
+"""Other labels that questions have for a kind of evidence."""
+CAPTION = (
+    "Percentages, or tokens per question. Ours has its 95% interval, and agrees if the published value is within it. "
+    "An empty cell did not run."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Claim(Bundle):
+    row: str
+    column: str
+    published: float | None
+    system: str
+    measure: str
+    kind: str | None
+    run: Evaluate | None
+    reasons: Sequence[str]
+    """Why it is not comparable or, without a run, why there is none."""
+    expected: Mapping[str, int]
+    """How many questions, pages or tiles the paper had."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reproduction(Stage):
+    name = "reproduce"
+    summarises = True
+
+    title: str
+    across: str | None
+    claims: Sequence[Claim]
+
+    def build(self, job: Job) -> Outcome:
+        from pixelrag.evaluation.plot import as_svg, cost_figure
+
+        load = cache(lambda run: read_json(job.context.folder(run) / RESULTS)["systems"])
+        cells = [
+            _cell(job.context, claim, load(claim.run)[claim.system] if claim.run else None) for claim in self.claims
+        ]
+        results = {"title": self.title, "cells": cells}
+        write_json(job.output / RESULTS, results)
+        table, plot = paper_table(results), None
+        if self.across and (drawn := [cell for cell in cells if cell["ours"] is not None]):
+            across = self.across if all(cell[self.across] is not None for cell in drawn) else "input_tokens"
+            figure = cost_figure(
+                [cell for cell in drawn if cell[across] is not None], across, f"{heading(across)} per question"
+            )
+            figure.savefig(job.output / "figure.pdf", metadata={"CreationDate": None})
+            plot = data_uri("image/svg+xml", as_svg(figure))
+        page = render_template(
+            __package__, "reproduction.html.jinja", table=table, notes=notes(results), plot=plot, cells=cells
+        )
+        (job.output / REPORT).write_text(page, encoding="utf-8")
+        _write_exports(job.output, table, cells)
+        return Outcome()
+
+
+def _cell(context: Context, claim: Claim, entry: Mapping[str, Any] | None) -> dict[str, Any]:
+    reasons, ours, interval = list(claim.reasons), None, None
+    if claim.run and entry:
+        units = claim.run.systems[claim.system].units
+        counts = {"questions": entry["n"]} | (context.manifest(units).counts if units else {})
+        reasons += [
+            f"there are {counts[name]:,} {name}, and the paper had {count:,}"
+            for name, count in claim.expected.items()
+            if name in counts and abs(counts[name] / count - 1) > SIZE_TOLERANCE
+        ]
+        if claim.kind:
+            entry = entry["by_evidence"].get(claim.kind) or entry["by_evidence"].get(KINDS.get(claim.kind))
+        ours, interval = _measured(entry, claim.measure) if entry else (None, None)
+        reasons = reasons if ours is not None else ["no question counted towards it"]
+    if ours is None or claim.published is None:
+        verdict = ""
+    elif reasons or interval is None:
+        verdict = "not comparable" if reasons else "no interval"
+    else:
+        verdict = "agrees" if interval[0] <= claim.published <= interval[1] else "differs"
+    low, high = interval or (None, None)
+    facts = {
+        "row": claim.row,
+        "column": claim.column,
+        "published": claim.published,
+        "ours": ours,
+        "low": low,
+        "high": high,
+    }
+    spent = {key: entry and entry[key] for key in ("failed", "input_tokens", "usd")}
+    return facts | {"verdict": verdict, **spent, "run": claim.run and claim.run.key, "reasons": reasons}
+
+
+def _measured(entry: Mapping[str, Any], measure: str) -> tuple[float | None, list[float] | None]:
+    """In the paper's units."""
+    value, interval = entry.get(measure), entry["intervals"].get(measure)
+    if measure in WRONG_CAUSES:
+        traced = [cause == measure for cause in WRONG_CAUSES[:3] for _ in range((entry["causes"] or {}).get(cause, 0))]
+        if traced:
+            value, interval = sum(traced) / len(traced), rate_interval(traced, range(len(traced)))
+    return (100 * value, [100 * bound for bound in interval]) if value is not None and interval else (value, None)
+
+
+def paper_table(results: Results) -> Table:
+    """Each of the paper's rows as three: its values, ours, and whether they agree."""
+    cells = {(cell["row"], cell["column"]): cell for cell in results["cells"]}
+    named = [cell["row"] for cell in results["cells"]]
+    fullest_first = sorted(cells, key=lambda place: -named.count(place[0]))  # the other rows have gaps
+    columns = list(dict.fromkeys(column for _, column in fullest_first))
+
+    def number(value: float | None) -> str:
+        return "" if value is None else f"{value:,.1f}" if value <= 100 else f"{value:,.0f}"
+
+    def lines(cell: Mapping[str, Any]) -> list[Cell]:
+        interval = "" if cell["low"] is None else f"{cell['low']:.0f}–{cell['high']:.0f}"
+        failed = f"{cell['failed']} failed" if cell["failed"] else ""
+        ours = Cell(number(cell["ours"]), ", ".join(filter(None, [interval, failed])))
+        return [Cell(number(cell["published"])), ours, Cell(cell["verdict"])]
+
+    rows = []
+    for row in dict.fromkeys(row for row, _ in cells):
+        stacks = [lines(cells[row, column]) if (row, column) in cells else [Cell("")] * 3 for column in columns]
+        own = [
+            (label, line)
+            for label, *line in zip(("published", "ours", ""), *stacks, strict=True)
+            if label == "ours" or any(cell.value for cell in line)
+        ]
+        rows += [[Cell("" if place else row), Cell(label), *line] for place, (label, line) in enumerate(own)]
+    return Table(
+        "reproduction", results["title"], ["", "", *(column.replace("_", " ") for column in columns)], rows, CAPTION
+    )
+
+
+def notes(results: Results) -> list[str]:
+    reasons = [
+        f"{'Not run' if cell['ours'] is None else 'Not comparable'}: {reason.removesuffix('.')}"
+        for cell in results["cells"]
+        for reason in cell["reasons"]
+    ]
+    return [f"{reason} ({reasons.count(reason)} of {len(results['cells'])} cells)." for reason in sorted({*reasons})]
+
+
+def as_text(results: Results) -> str:
+    return "\n".join([results["title"], "", paper_table(results).formatted(), "", CAPTION, *notes(results)])
+
+
+def _write_exports(folder: Path, table: Table, cells: Sequence[Mapping[str, Any]]) -> None:
+    (folder / "results.md").write_text(f"{table.formatted('github')}\n\n{CAPTION}\n", encoding="utf-8")
+    (folder / "results.tex").write_text(table.formatted("latex_booktabs").replace("–", "--") + "\n", encoding="utf-8")
+    with (folder / "results.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, [key for key in cells[0] if key != "reasons"], extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(cells)

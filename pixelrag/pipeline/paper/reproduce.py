@@ -1,0 +1,133 @@
+"""From a target and a config to the runs that fill its cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pixelrag.engine.planner import inputs_of
+from pixelrag.evaluation.reproduction import Claim, Reproduction
+from pixelrag.pipeline.graph import Graph
+from pixelrag.pipeline.inputs import Made
+from pixelrag.pipeline.paper.differences import differences, expected_counts, is_model
+from pixelrag.pipeline.paper.targets import HELD_OUT, MAIN_READER, MINI, TARGETS, Cell, cells_of, measure_of, system_of
+from pixelrag.pipeline.specs import RunSpec, overlay
+from pixelrag.pipeline.sweep import Point, SweepGraph
+from pixelrag.types import UserError
+
+Config = dict[str, Any]
+
+OWN_PAGES = {"corpus": {"path": None}, "published": {"tiles": None, "index": None}, "index": {"factory": "Flat"}}
+THINKING = {"thinking": True, "max_tokens": 16384}
+
+
+@dataclass(frozen=True)
+class Configs:
+    """The user's config, from the layer that has Hydra."""
+
+    composed: Callable[[str | None], Config]
+    """With a benchmark of this name, or as it was given."""
+    validated: Callable[[Config], RunSpec]
+    names_questions: bool
+    """Whether the user chose one set of questions, in place of all of the target's."""
+
+
+@dataclass(frozen=True)
+class Filling:
+    """Which point fills each cell, or why none does."""
+
+    name: str
+    cells: dict[Cell, int | str]
+
+    def __call__(self, graph: SweepGraph) -> Reproduction:
+        target, claims = TARGETS[self.name], []
+        for cell, number in self.cells.items():
+            row, column = (
+                text.format(**vars(cell) | {"metric": cell.metric.replace("_", " ")})
+                for text in (target.row, target.column)
+            )
+            named = row, column, cell.published, system_of(cell)[0], measure_of(cell), cell.kind
+            if isinstance(number, str) or (run := graph.runs.get(number)) is None:
+                why = number if isinstance(number, str) else f"it failed: {graph.points[number].error}"
+                claims.append(Claim(*named, None, [why], {}))
+                continue
+            spec = graph.points[number].spec
+            assert spec is not None
+            departures = differences(cell, spec, spec.system[system_of(cell)[0]], verified=self.name == "table14")
+            compared = cell.published is not None
+            claims.append(
+                Claim(*named, run, [*departures] if compared else [], expected_counts(cell) if compared else {})
+            )
+        return Reproduction(target.title, target.across, claims)
+
+
+def points_for(name: str, configs: Configs, *, keep_pending: bool = False) -> tuple[list[Point], Filling]:
+    """One point for each set of questions, reader and k. A system that lacks its means is left out of it."""
+    groups: dict[tuple[str, str, int], list[Cell]] = {}
+    for cell in (cells := cells_of(name)):
+        groups.setdefault((cell.data, cell.reader, cell.k), []).append(cell)
+    points, made, filled = list[Point](), Made(), dict[Cell, int | str]()
+    for (data, reader, k), own in groups.items():
+        try:
+            config = _with_reader(_with_data(configs, data, [cell.data for cell in cells]), configs, name, reader)
+        except UserError as reason:
+            filled |= dict.fromkeys(own, str(reason))
+            continue
+        config = overlay(config, {"k": k, "seeds": [], "title": TARGETS[name].title, "causes": _causes(name, config)})
+        systems = {label: overlay(config["system"][base], changes) for label, base, changes in map(system_of, own)}
+        config["system"] = config["system"] | systems
+        lacks = {label: _lack(configs, config | {"systems": [label]}, made, keep_pending) for label in systems}
+        filled |= {cell: lacks[system_of(cell)[0]] or len(points) for cell in own}
+        if able := [label for label in systems if not lacks[label]]:
+            settings = {"data": data, "reader": reader, "k": str(k)}
+            points.append(Point(settings, configs.validated(config | {"systems": able})))
+    if not points:
+        reasons = "".join(f"\n  {reason}" for reason in dict.fromkeys(filled.values()))
+        raise UserError(f"No cell of {name} can run:{reasons}\nSee docs/reproducing.md, or try experiment=demo.")
+    return points, Filling(name, {cell: filled[cell] for cell in cells})
+
+
+def _with_data(configs: Configs, data: str, all_data: list[str]) -> Config:
+    """Questions that are not among the target's stand in for SimpleQA, or else for its first set."""
+    given = configs.composed(None)
+    if configs.names_questions:
+        chosen = given["questions"]["benchmark"]
+        if data != next((own for own in (chosen, "simpleqa") if own in all_data), all_data[0]):
+            raise UserError("other questions were chosen")
+        return overlay(given, given["reproduce"]["data"].get(data, {})) if chosen == data else given
+    config = given if data in (MINI, HELD_OUT) else configs.composed(data)
+    config = overlay(config, OWN_PAGES) if data.startswith("visrag") else config
+    return overlay(config, given["reproduce"]["data"].get(MINI if data == HELD_OUT else data, {}))
+
+
+def _with_reader(config: Config, configs: Configs, name: str, reader: str) -> Config:
+    """The config's reader stands in for one that is not listed, unless readers are what is compared."""
+    spec = configs.validated(config)
+    listed = next((own for own in spec.reproduce.readers if is_model(own.model, reader)), None)
+    if (
+        listed is None
+        and TARGETS[name].compares_readers
+        and reader != MAIN_READER
+        and not is_model(spec.reader.model, reader)
+    ):
+        raise UserError("its reader is not in reproduce.readers")
+    if listed:
+        place = {"backend": "openai" if listed.base_url else "local", "base_url": None, "revision": None}
+        config = overlay(config, {"reader": place | listed.model_dump(exclude_unset=True)})
+    return overlay(config, {"reader": THINKING}) if "reasoning" in reader else config
+
+
+def _causes(name: str, config: Config) -> Config:
+    """Tracing lays out every gold page again, so only the tables that show it ask for it."""
+    if name == "table14" and config["causes"]["verifier"]["model"]:
+        return {"method": "model"}
+    return {"method": "strings" if name in ("table2", "table14") else "none"}
+
+
+def _lack(configs: Configs, config: Config, made: Made, keep_pending: bool) -> str | None:
+    try:
+        for item in inputs_of([Graph(configs.validated(config), made).evaluate()]):
+            if not (keep_pending or item.downloads or item.identity()):
+                item.obtain()
+    except UserError as error:
+        return str(error)
+    return None
