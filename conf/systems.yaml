@@ -28,7 +28,7 @@ system:
   text_best: {units: chunks, chunks: {context: true}, fuse: {text_context: 1, bm25_context: 1}, rerank: true}
 
   visrag: {units: tiles, tiles: {pdf: page, pictures: page}}
-  visrag_windows: {units: tiles, tiles: {pdf: tiles, pictures: tiles, overlap: 256}}
+  visrag_windows: {units: tiles, tiles: {pdf: tiles, pictures: tiles, overlap: 256, cuts: fixed}}
   visrag_joined: {units: tiles, tiles: {pdf: page, pictures: page}, reading: joined}
   visrag_best: {units: tiles, tiles: {pdf: page, pictures: page}, reading: best}
   pixel_reranked: {units: tiles, rerank: true}
@@ -36,6 +36,11 @@ system:
   pixel_as_ocr: {units: tiles, show: ocr}
   text_as_image: {units: chunks, show: drawn_text}
   text_as_html: {units: chunks, show: html}
+
+  pixel_band: {units: tiles, tiles: {band: section}}
+  pixel_layout: {units: tiles, tiles: {cuts: layout}}
+  pixel_budget: {units: tiles, budget: {image_tokens: 1296}}
+  text_titled: {units: chunks, chunks: {title: true}}
 
   in_batch: {units: tiles, tuned: true, train: {negatives: 0, lora: {vision: false}}}
   unfiltered: {units: tiles, tuned: true, train: {negatives: 2, lora: {vision: false}}, pairs: {false_negatives: none}}

@@ -1,6 +1,24 @@
 """Render pages to screenshots, retrieve the screenshots, and let a vision model read them.
 
-The public surface is the `pixelrag` command, its config keys and the files it writes. Modules are internal.
+The public surface is `__all__`, the `pixelrag` command, its config keys and routes, and the files that it writes.
+Modules are internal.
 """
 
-__all__: list[str] = []
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pixelrag.api.collection import Collection, build, open_run
+    from pixelrag.api.hits import Answer, Hit, Hits
+    from pixelrag.api.results import load_results
+    from pixelrag.types import UserError
+
+__all__ = ["Answer", "Collection", "Hit", "Hits", "UserError", "build", "load_results", "open_run"]
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that `pixelrag --help` stays quick."""
+    for module in ("api.collection", "api.results") if name in __all__ else ():
+        if found := getattr(import_module(f"pixelrag.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'pixelrag' has no attribute {name!r}")

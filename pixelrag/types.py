@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -67,6 +67,19 @@ def stored_image(data: bytes) -> "Image":
         return image.convert("RGB")
     vars(image)[STORED_FILE] = image.get_format_mimetype(), data
     return image
+
+
+def open_picture(file: Path | IO[bytes], formats: tuple[str, ...] | None = None, most_pixels: int = 2**27) -> "Image":
+    """Upright and in RGB. Raises OSError."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(file, formats=formats) as image:
+            if image.width * image.height > most_pixels:
+                raise OSError(f"it has over {most_pixels:,} pixels")
+            return ImageOps.exif_transpose(image).convert("RGB")
+    except (Image.DecompressionBombError, SyntaxError) as error:
+        raise OSError(str(error)) from error
 
 
 def image_file(image: "Image") -> tuple[str, bytes]:

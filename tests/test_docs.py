@@ -4,7 +4,8 @@ from pathlib import Path
 
 import yaml
 
-from pixelrag.cli.config import known_keys, load_config
+from pixelrag.cli.config import load_config
+from pixelrag.pipeline.settings import known_keys
 
 ROOT = Path(__file__).parent.parent
 

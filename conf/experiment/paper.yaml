@@ -32,6 +32,7 @@ reproduce:
     livevqa:
       corpus: {path: "${reproduce.downloads}/news", expected_pages: 667523}
       published: {tiles: null, index: null}
+      system: {pixel_tuned: {published: {index: null}}}
     mini_datastore:
       questions: {path: "${reproduce.downloads}/test_miniv8/test_miniv8.json", benchmark: null, limit: null}
       corpus: {path: null}

@@ -24,6 +24,10 @@ reader:
   max_tokens: 16
   question_first: false
 
+verdict:
+  questions: 24
+  writer: {max_tokens: 40}
+
 train:
   steps: 40
   batch_size: 16

@@ -15,7 +15,7 @@ from pixelrag.evaluation import reproduction, table
 from pixelrag.evaluation.evaluate import REPORT, RESULTS
 from pixelrag.evaluation.sweep import sweep_table
 from pixelrag.models.tokens import ImageGrid
-from pixelrag.pipeline.estimates import Estimate, Estimator
+from pixelrag.pipeline.estimates import TOTALS, Estimate, Estimator
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.pipeline.sweep import SweepGraph
 from pixelrag.qa.prompts import compressed_size
@@ -105,12 +105,10 @@ def show_plan(selection: Selection) -> None:
 
 
 def _print_estimate(estimate: Estimate) -> None:
-    if totals := {name: value for name, value in estimate.totals.items() if value}:
+    if totals := {name: estimate.totals[name] for name in TOTALS if estimate.totals[name]}:
         print("\nTo build, roughly:")
         for name, value in totals.items():
-            print(
-                f"{float(f'{value:.3g}'):>14,.{0 if value >= 10 or ' ' not in name.replace('-', ' ') else 2}f}  {name}"
-            )
+            print(f"{float(f'{value:.3g}'):>14,.10g}  {name}")
         print("GPU-hours are of Qwen encoders alone, and RAM is that of the largest stage, without models.")
     for name, (rate, source) in estimate.rates.items():
         print(f"At {rate:,g} {name}: {source}.")
@@ -121,8 +119,11 @@ def _print_estimate(estimate: Estimate) -> None:
 def _log_image_tokens(spec: RunSpec) -> None:
     for name, system in spec.chosen_systems().items():
         if system.units == "tiles" and system.shows_images and system.reader.backend != "none" and not system.agentic:
-            each = ImageGrid().tokens(*compressed_size(system.tiles.width, system.tiles.height, system.compression))
-            log.info("%s: a question shows a Qwen reader up to %s image tokens", name, f"{spec.k * each:,}")
+            tiles = system.tiles
+            height = tiles.height + tiles.band_height * (tiles.band != "none")
+            each = ImageGrid().tokens(*compressed_size(tiles.width, height, system.compression))
+            most = min(spec.k * each, system.budget.image_tokens or spec.k * each)
+            log.info("%s: a question shows a Qwen reader up to %s image tokens", name, f"{most:,}")
 
 
 def prefetch(selection: Selection) -> None:

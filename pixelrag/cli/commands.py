@@ -7,7 +7,7 @@ import yaml
 from pixelrag.corpus.shot import default_folder, find_pages, write_shot
 from pixelrag.engine.store import Store
 from pixelrag.pipeline.graph import Graph
-from pixelrag.pipeline.specs import SHARED_SECTIONS, RunSpec
+from pixelrag.pipeline.specs import RunSpec
 from pixelrag.types import UserError
 
 
@@ -39,5 +39,5 @@ def doctor(spec: RunSpec) -> None:
 
 
 def show_config(spec: RunSpec) -> None:
-    config = spec.model_dump(mode="json", exclude={"system": {"__all__": {*SHARED_SECTIONS, "encoder"}}})
+    config = spec.as_config()
     print(json.dumps(config, indent=1) if spec.format == "json" else yaml.safe_dump(config, sort_keys=False).strip())

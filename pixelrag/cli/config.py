@@ -1,8 +1,8 @@
 """From command-line overrides, through Hydra, to a validated RunSpec."""
 
-import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +11,33 @@ from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import BaseModel, ValidationError
 from yaml import YAMLError
 
-from pixelrag.models.specs import EncoderSpec, RerankerSpec
-from pixelrag.pipeline.specs import ModelsSpec, RunSpec
+from pixelrag.api.settings import stored_spec
+from pixelrag.pipeline.settings import GROUPS, defaults, unknown_key, validated
+from pixelrag.pipeline.specs import RunSpec, overlay
 from pixelrag.types import UserError
 
-GROUPS = ("benchmark", "crawl", "experiment", "index", "judge", "models", "reader", "recipe", "site")
 FREE_TEXT = re.compile(
     r"(?:^|\.)(?:path|store|title|browser|name|model|revision|factory|base_url|url_file|match|user_agent|adapter|prompts|(?:text_)?rows"
-    r"|downloads|images|dump|counter|search_url|skip_titles|request|reader\.system"
+    r"|run|search\.image|host|downloads|images|dump|counter|search_url|skip_titles|request|reader\.system"
     r"|published\.(?:tiles|index)|\w+_instruction)$"
 )
 TEXT_LISTS = re.compile(r"\.(?:include|exclude|hide|modules|urls|sitemaps|feeds|where\.\w+)$")
 
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> RunSpec:
-    return validated(resolved(composed(overrides, config_dir)))
-
-
-def validated(config: dict[str, Any]) -> RunSpec:
-    try:
-        return RunSpec.model_validate(config)
-    except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        key = ".".join(map(str, problem["loc"]))
-        if problem["type"] == "extra_forbidden":
-            raise _unknown_key(key) from None
-        raise UserError(f"{key}{': ' if key else ''}{problem['msg'].removeprefix('Value error, ')}.") from None
+    config = resolved(composed(overrides, config_dir))
+    if not config["run"]:
+        return validated(config)
+    changes: dict[str, Any] = {}
+    for key in (override.partition("=")[0].lstrip("+") for override in overrides):
+        if key in GROUPS and key != "reader":
+            raise UserError(f"run= takes its {key} from that run. Leave out {key}=, or change single keys.")
+        path = ("reader.backend" if key == "reader" else key).split(".")
+        value = reduce(lambda section, name: section[name], path, config)
+        changes = overlay(changes, reduce(lambda inner, name: {name: inner}, reversed(path), value))
+    return stored_spec(Path(config["run"]).expanduser(), changes)
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
@@ -80,40 +78,8 @@ def composed(overrides: Sequence[str], config_dir: Path | None = None) -> DictCo
         raise UserError(f"There is no config {error.missing_cfg_file}.{options}") from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
-            raise _unknown_key(unknown[1]) from None
+            raise unknown_key(unknown[1]) from None
         raise _not_composed(error) from None
-
-
-def defaults(spec: type[BaseModel]) -> dict[str, Any]:
-    """Every setting that has a default, as plain data."""
-    values: dict[str, Any] = {}
-    for name, field in spec.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            values[name] = defaults(field.annotation)
-        elif not field.is_required():
-            default = field.get_default(call_default_factory=True)
-            values[name] = str(default) if isinstance(default, Path) else default
-    return {name: value for name, value in values.items() if spec is not ModelsSpec or value is not None}
-
-
-def known_keys() -> list[str]:
-    def flatten(section: dict[str, Any], prefix: str) -> Iterator[str]:
-        for name, value in section.items():
-            yield from flatten(value, f"{prefix}{name}.") if value and isinstance(value, dict) else [prefix + name]
-
-    encoders = [f"models.{role}.{name}" for role in ("encoder", "text_encoder") for name in EncoderSpec.model_fields]
-    rerankers = [
-        f"models.{role}.{name}" for role in ("reranker", "text_reranker") for name in RerankerSpec.model_fields
-    ]
-    return sorted({*flatten(defaults(RunSpec), ""), *encoders, *rerankers})
-
-
-def _unknown_key(key: str) -> UserError:
-    if key.startswith("system."):
-        return UserError(f"Unknown config key {key}. To add a system or change part of one, start the override with +.")
-    close = difflib.get_close_matches(key, [*known_keys(), *GROUPS], n=1)
-    hint = f"Did you mean {close[0]}? " if close else ""
-    return UserError(f"Unknown config key {key}. {hint}`pixelrag config` lists them all.")
 
 
 def protect_text(override: str) -> str:

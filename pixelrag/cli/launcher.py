@@ -10,8 +10,9 @@ from pathlib import Path
 import hydra
 from omegaconf import DictConfig
 
-from pixelrag.cli.config import protect_text, resolved, store_defaults, validated
+from pixelrag.cli.config import protect_text, resolved, store_defaults
 from pixelrag.engine.process import set_up_process
+from pixelrag.pipeline.settings import validated
 from pixelrag.types import PreemptedError, UserError
 
 SETTINGS = (

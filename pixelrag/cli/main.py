@@ -3,6 +3,7 @@
 import argparse
 import errno
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -10,6 +11,9 @@ from pathlib import Path
 
 COMMANDS = {
     "run": "build everything, print the table and write the report",
+    "search": "the best tiles for some text, a picture or both",
+    "ask": "an answer that cites its tiles",
+    "serve": "a search service, with a page for people",
     "crawl": "fetch URL lists, sitemaps or feeds into WARC files",
     "render": "pages to shards of screenshot tiles",
     "sheet": "a contact sheet of the rendered corpus",
@@ -32,14 +36,18 @@ COMMANDS = {
     "config": "print every setting, with the overrides applied",
 }
 SUBJECTS = {
+    "search": 'a query first, as in: pixelrag search "sea wall" corpus.path=docs/',
+    "ask": 'a question first, as in: pixelrag ask "Who built it?" corpus.path=docs/',
     "shot": "a URL or a file first, as in: pixelrag shot page.html",
     "reproduce": "a target first, as in: pixelrag reproduce table1",
 }
+SETTING = re.compile(r"(run|store|models|experiment|corpus\.path)=")
 OF_TARGETS = ("plan", "prefetch", "status", "cancel", "gc")
 """These may be given a target of `reproduce` too."""
 EXAMPLES = """examples:
   pixelrag run experiment=demo
   pixelrag run corpus.path=docs/ questions.path=questions.jsonl models=small reader=none
+  pixelrag ask "Who designed the sea wall?" corpus.path=docs/ models=small
   pixelrag render corpus.path=wikipedia.zim tiles.height=512 workers=8
   pixelrag run -m experiment=demo tiles.height=512,1024 seed=0,1
   pixelrag reproduce table1 experiment=paper executor=slurm
@@ -53,11 +61,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
     command, words = options.command, options.overrides
-    if command in SUBJECTS and not words:
+    if command == "search" and words and words[0].startswith("search.image="):
+        words.insert(0, "")
+    if command in SUBJECTS and (not words or (command != "shot" and SETTING.match(words[0]))):
         parser.error(f"{command} takes {SUBJECTS[command]}")
     has_subject = command in SUBJECTS or (command in OF_TARGETS and words and words[0].isalnum())
     options.subject = words.pop(0) if has_subject else None
-    if options.multirun and (options.subject or command in ("crawl", "doctor", "config")):
+    if options.multirun and (has_subject or command in ("crawl", "doctor", "config", "serve")):
         parser.error(f"{options.subject if command in OF_TARGETS else command} cannot be swept")
     from pixelrag.engine.process import set_up_process
 
@@ -86,7 +96,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _dispatch(options: argparse.Namespace) -> None:
-    from pixelrag.cli import building, commands, upkeep
+    from pixelrag.cli import asking, building, commands, upkeep
     from pixelrag.cli.selection import Selection
 
     command, subject = options.command, options.subject
@@ -97,6 +107,9 @@ def _dispatch(options: argparse.Namespace) -> None:
         "shot": lambda: commands.shoot(subject, selection.spec),
         "config": lambda: commands.show_config(selection.spec),
         "doctor": lambda: commands.doctor(selection.spec),
+        "search": lambda: asking.search(subject, selection.ready_spec()),
+        "ask": lambda: asking.ask(subject, selection.ready_spec()),
+        "serve": lambda: asking.serve(selection.ready_spec()),
         "plan": lambda: building.show_plan(selection),
         "prefetch": lambda: building.prefetch(selection),
         "status": lambda: upkeep.status(selection),

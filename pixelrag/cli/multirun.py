@@ -10,7 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
-from pixelrag.cli.config import FREE_TEXT, GROUPS, composed, protect_text, resolved, validated
+from pixelrag.cli.config import FREE_TEXT, composed, protect_text, resolved
+from pixelrag.pipeline.settings import GROUPS, validated
 from pixelrag.pipeline.sweep import Point
 from pixelrag.types import UserError
 

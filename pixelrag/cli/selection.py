@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from pixelrag.cli.config import composed, load_config, resolved, validated
+from pixelrag.cli.config import composed, load_config, resolved
 from pixelrag.cli.multirun import load_points
 from pixelrag.demo.files import write_demo
 from pixelrag.pipeline.paper.reproduce import Config, Configs, points_for
+from pixelrag.pipeline.settings import validated
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.pipeline.sweep import Point, SweepGraph, compare_points
 
@@ -23,6 +24,11 @@ class Selection:
     def spec(self) -> RunSpec:
         """For a sweep, that of its first point."""
         return self.graph().spec if self.multirun else load_config(self.overrides, self.config_dir)
+
+    def ready_spec(self) -> RunSpec:
+        """With the demo's pages written, if it names them."""
+        write_demo(self.spec.demo)
+        return self.spec
 
     @property
     def names_work(self) -> bool:

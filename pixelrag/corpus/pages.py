@@ -87,6 +87,11 @@ class PageRow:
     detail: str
 
     @property
+    def reference(self) -> str:
+        """As a question file names it."""
+        return self.source + (f"#page={self.number}" if self.number else "")
+
+    @property
     def label(self) -> str:
         return (self.title or self.source) + (f", page {self.number}" if self.number else "")
 

@@ -30,7 +30,7 @@ class Render(CorpusStage):
     render: RenderSpec
 
     def check(self, context: Context) -> None:
-        if any(source.needs_browser for source in self.corpus.sources):
+        if self.tiles.band != "none" or any(source.needs_browser for source in self.corpus.sources):
             with closing(Renderer(self.tiles, self.render)) as renderer:
                 renderer.check()
 
@@ -40,8 +40,11 @@ class Render(CorpusStage):
         return RedrawnTiles(context.folder(self), self.corpus, self.tiles, self.render)
 
     def texts(self, context: Context, ids: Collection[str]) -> dict[str, str]:
+        return self.words(context).texts(ids, context.workers)
+
+    def words(self, context: Context) -> TileWords:
         cache = context.store.cache / "words" / self.key
-        return TileWords(context.folder(self), cache, self.corpus, self.tiles, self.render).texts(ids, context.workers)
+        return TileWords(context.folder(self), cache, self.corpus, self.tiles, self.render)
 
     @property
     def _drawing_settings(self) -> object:

@@ -38,11 +38,16 @@ class TileSpec(Spec):
     pdf: Literal["page", "tiles"] = "page"
     pictures: Literal["page", "tiles"] = "tiles"
     keep: bool = True
+    cuts: Literal["fixed", "layout"] = "fixed"
+    band: Literal["none", "title", "section"] = "none"
+    band_height: int = Field(48, ge=16, le=256)
 
     @model_validator(mode="after")
     def _windows_advance(self) -> Self:
         if self.overlap >= self.height:
             raise ValueError("overlap must be less than height")
+        if self.cuts == "layout" and (self.overlap or self.height < 4 * MIN_TILE_HEIGHT):
+            raise ValueError(f"cuts=layout needs overlap=0, and a height of at least {4 * MIN_TILE_HEIGHT}")
         return self
 
 

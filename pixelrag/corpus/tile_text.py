@@ -39,6 +39,11 @@ class TileWords:
             for tile in tiles
         }
 
+    def within(self, page_id: str, box: Sequence[int]) -> list[Word]:
+        if not self._path(page_id).exists():
+            self._lay_out([page_id], 1)
+        return [word for word in self._words(page_id) if _is_within(word, box)]
+
     def _path(self, page_id: str) -> Path:
         return self.cache / page_id[:2] / f"{page_id}.json"
 
@@ -51,7 +56,9 @@ class TileWords:
         # Threads suit pages that a browser lays out. PDFium takes one caller at a time.
         shares = [[page for page in pages if page.number is None][start::workers] for start in range(workers)]
         shares[0] += [page for page in pages if page.number is not None]
-        with tqdm(total=len(pages), desc="words", unit="page", leave=False, mininterval=1, disable=not pages) as bar:
+        with tqdm(
+            total=len(pages), desc="words", unit="page", leave=False, mininterval=1, disable=len(pages) < 2
+        ) as bar:
 
             def work(share: list[PageRow]) -> None:
                 pages_at = lru_cache(maxsize=1)(self.corpus.pages_at)

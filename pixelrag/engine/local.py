@@ -13,12 +13,13 @@ from importlib import metadata
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from pixelrag.engine.inputs import Input
 from pixelrag.engine.keys import digest
 from pixelrag.engine.parts import Shelf
 from pixelrag.engine.planner import inputs_of, parent_digests, plan, stored_state, upstream
 from pixelrag.engine.pool import build_in_pool
 from pixelrag.engine.ranks import launch_name, own_rank
-from pixelrag.engine.stage import CollectiveStage, Context, Job, Outcome, Part, PartedStage, Stage, StoredPart
+from pixelrag.engine.stage import Bundle, CollectiveStage, Context, Job, Outcome, Part, PartedStage, Stage, StoredPart
 from pixelrag.engine.store import MANIFEST, Record, publish, seal
 from pixelrag.types import UserError
 
@@ -44,6 +45,14 @@ def run(targets: Sequence[Stage], context: Context, tried: Tried | None = None) 
                 tried[stage.key] = error
         if failure := tried[stage.key]:
             raise failure
+
+
+def provide(bundle: Bundle, context: Context) -> None:
+    """Builds and obtains all that it holds."""
+    for item in bundle.members():
+        if isinstance(item, Input) and item.identity() is None:
+            item.obtain()
+    run([item for item in bundle.members() if isinstance(item, Stage)], context)
 
 
 def bring_up_to_date(stage: Stage, context: Context, *, build_parts: bool = True) -> None:
@@ -172,7 +181,7 @@ def _stored_parts(stage: PartedStage, context: Context, *, build: bool) -> list[
     shelf, parts = Shelf.of(stage, context), list(stage.parts(context))
     if build:
         shelf.list_parts(parts)
-        _fill(shelf, parts)
+        _fill(shelf, sorted(parts, key=lambda part: -part.size))
     stored = [found for part in parts if (found := shelf.find(part))]
     if len(stored) < len(parts):
         raise UserError(
@@ -183,13 +192,14 @@ def _stored_parts(stage: PartedStage, context: Context, *, build: bool) -> list[
 
 
 def build_share(stage: PartedStage, context: Context, number: int, count: int) -> None:
-    """As one of `count` processes: its own parts, then any that nobody has begun. It waits for none."""
-    shelf, parts = replace(Shelf.of(stage, context), waits=False), list(stage.parts(context))
+    """As one of `count` tasks."""
     if stored_state(stage, context) == "cached":
         return
+    parts = list(stage.parts(context))
+    own = {part.name: part for part in parts[number::count]}
+    shelf = replace(Shelf.of(stage, context), own=frozenset(own))
     shelf.list_parts(parts)
-    others = [part for place, part in enumerate(parts) if place % count != number and not shelf.find(part)]
-    _fill(shelf, [*parts[number::count], *reversed(others)])
+    _fill(shelf, [*own.values(), *(part for part in reversed(parts) if part.name not in own and not shelf.find(part))])
 
 
 def _fill(shelf: Shelf, parts: list[Part]) -> None:

@@ -32,8 +32,8 @@ class Shelf:
     context: Context
     root: Path
     opened: float
-    waits: bool = True
-    """Whether `fill` waits for the parts that others are building."""
+    own: frozenset[str] | None = None
+    """For a task of an array, the names of its parts. It also takes any that nobody has begun, and never waits."""
 
     @classmethod
     def of(cls, stage: PartedStage, context: Context) -> "Shelf":
@@ -71,14 +71,15 @@ class Shelf:
                     busy.append(part)
             for part in busy:
                 with suppress(Timeout):
-                    self._claim_and_build(part, builder, advance, wait=self.waits)
+                    self._claim_and_build(part, builder, advance, wait=self.own is None)
 
     def _claim_and_build(self, part: Part, builder: Callable[[], PartBuilder], advance: Advance, *, wait: bool) -> None:
         aside = self.context.store.work / "parts" / f"{self.stage.name}-{self.root.name}-{part.name}-{part.content}"
         aside.parent.mkdir(parents=True, exist_ok=True)
         lock = Path(f"{aside}.lock")
         with FileLock(lock, blocking=wait):
-            if self.is_done(part):
+            # A part that killed one task would kill them all.
+            if self.is_done(part) or (self.own is not None and part.name not in self.own and aside.exists()):
                 advance(part.size)
             else:
                 self._build(part, builder(), aside, advance)

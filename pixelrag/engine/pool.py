@@ -24,7 +24,7 @@ def build_in_pool(shelves: list[Shelf], parts: list[Part], advance: Advance) -> 
     reports: Queue[Any] = spawn.Queue()
     workers = [spawn.Process(target=_work, args=(shelf, todo, reports)) for shelf in shelves]
     todo.cancel_join_thread()
-    for part in [*sorted(parts, key=lambda part: -part.size), *[None] * len(workers)]:
+    for part in [*parts, *[None] * len(workers)]:
         todo.put(part)
     try:
         for worker in workers:

@@ -136,7 +136,7 @@ class Stage(Bundle, ABC):
         """Raises a UserError if the result must not be used."""
 
     def track(self, context: Context) -> None:
-        """Logs the finished artefact to W&B. Apart from `build`, so that turning W&B on logs a cached one too."""
+        """Called for a finished target, built or cached. So turning W&B on logs a finished run too."""
 
     @abstractmethod
     def build(self, job: Job) -> Outcome:

@@ -13,8 +13,8 @@ from pixelrag.engine.slurm.queue import QueuedJob, queued
 from pixelrag.engine.store import Store
 
 TAIL_LINES, TAIL_BYTES = 12, 16_384
-NOISE = re.compile(r"^(submitit INFO|srun: |\s*$)|\d+%\|.*\||\d\w* \[\d\d:\d\d")
-"""Lines of submitit, srun and progress bars."""
+NOISE = re.compile(r"^submitit INFO.*|^srun: (?!error).*|^\w+: +\d+%\|.*?\[.*?\] *")
+"""Routine lines of submitit and srun, and progress bars."""
 TROUBLE = re.compile(r"error|Traceback|CANCELLED", re.IGNORECASE)
 
 
@@ -98,5 +98,4 @@ def _tail(log: Path) -> tuple[str, ...]:
     with log.open("rb") as file:
         file.seek(max(log.stat().st_size - TAIL_BYTES, 0))
         lines = file.read().decode(errors="replace").splitlines()
-    ended_badly = [line for line in lines if line.startswith("srun: error")][-1:]
-    return (*[line for line in lines if not NOISE.search(line)][-TAIL_LINES:], *ended_badly)
+    return tuple(filter(str.strip, (NOISE.sub("", line) for line in lines)))[-TAIL_LINES:]

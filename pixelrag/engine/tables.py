@@ -1,10 +1,11 @@
 """Parquet tables, whose columns are declared by dataclasses. Arrow is imported late, to keep planning quick."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -99,3 +100,29 @@ def _arrow_type(hint: Any) -> "pa.DataType":
     if origin is list:
         return pa.list_(_arrow_type(arguments[0]))
     return pa.string() if origin is Literal else pa.type_for_alias(SCALARS[hint])
+
+
+class Lookup(Generic[Row]):
+    """A table in memory, for many small requests. Its rows become Python objects only when they are asked for."""
+
+    def __init__(self, path: Path, kind: type[Row], key: str) -> None:
+        import pyarrow.compute as pc
+        import pyarrow.parquet as pq
+
+        self.kind, self.table = kind, pq.read_table(path, columns=_schema(kind).names)
+        self._keys = self.table[key].cast("large_string").combine_chunks()
+        self._order = pc.sort_indices(self._keys).to_numpy()
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, position: int) -> Row:
+        return self.kind(**self.table.slice(position, 1).to_pylist()[0])
+
+    def position(self, key: str) -> int | None:
+        place = bisect_left(self._order, key, key=lambda position: self._keys[position].as_py())
+        found = place < len(self) and self._keys[self._order[place]].as_py() == key
+        return int(self._order[place]) if found else None
+
+    def get(self, key: str) -> Row | None:
+        return None if (position := self.position(key)) is None else self[position]

@@ -79,7 +79,8 @@ class Attempt:
 
     def cause(self, grader: Grader, k: int) -> Cause | None:
         """Without a reader, only the causes that lie in retrieval."""
-        score, found = self.score(grader), self.found_evidence(k)
+        shown = min(k, len(self.answer.shown)) if self.answer else k  # a budget may leave some out
+        score, found = self.score(grader), self.found_evidence(shown)
         if self.failure or self.evidence is None or self.evidence.error:
             return None
         if score is not None and score >= PASS_MARK:

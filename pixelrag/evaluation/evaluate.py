@@ -1,7 +1,9 @@
 """The evaluate stage, whose artefact is the run folder."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from urllib.parse import quote
 
@@ -17,16 +19,19 @@ from pixelrag.evaluation.attempts import PASS_MARK, Attempt, System
 from pixelrag.evaluation.indexing_cost import indexing_cost, indexing_seconds
 from pixelrag.evaluation.notes import describe_reading, run_notes
 from pixelrag.evaluation.ranking_metrics import write_trec
+from pixelrag.evaluation.recommendation import recommend
 from pixelrag.evaluation.scores import cluster_of, costs, rates, summarise, timing
 from pixelrag.evaluation.specs import Grader, ReportSpec
 from pixelrag.evaluation.verdict import pareto_front, verdict
 from pixelrag.qa.evidence import Oracle
-from pixelrag.qa.questions import Questions
+from pixelrag.qa.question_file import ORIGINS
+from pixelrag.qa.questions import EDITABLE, Questions
 from pixelrag.types import UserError
 
 RESULTS = "results.json"
 REPORT = "report.html"
 ANSWERS = "answers.parquet"
+CONFIG = "config.json"
 
 Attempts = Mapping[str, list[Attempt]]
 
@@ -64,7 +69,7 @@ class SystemAnswer:
 @dataclass(frozen=True, eq=False)
 class Evaluate(Stage):
     name = "evaluate"
-    version = 2
+    version = 3
 
     questions: Questions
     training_questions: Questions | None
@@ -77,6 +82,7 @@ class Evaluate(Stage):
     models: Mapping[str, str]
     """Each model's name by its role, for the report."""
     report: ReportSpec
+    config: Callable[[], dict[str, Any]] = field(compare=False)
 
     def check(self, context: Context) -> None:
         context.wandb.check()
@@ -102,6 +108,8 @@ class Evaluate(Stage):
         for name, system in self.systems.items():
             if system.grades and isinstance(system.grades.answers, Agent):
                 link(context.folder(system.grades.answers) / TRACES, job.output / f"{quote(name, safe='@')}.{TRACES}")
+        if (editable := context.folder(self.questions) / EDITABLE).exists():
+            shutil.copyfile(editable, job.output / EDITABLE)
         write_exports(job.output, results)
         Report(results, self.systems, attempts, context).write(
             job.output / REPORT, self.questions, kinds, self.report.evidence_mb
@@ -109,6 +117,9 @@ class Evaluate(Stage):
         return Outcome()
 
     def track(self, context: Context) -> None:
+        # It names paths, which are in no key, so it stays out of the manifest. The store may be another user's.
+        with suppress(PermissionError):
+            write_json(context.folder(self) / CONFIG, self.config())
         if context.wandb.mode != "disabled":
             from pixelrag.evaluation.exports import flat_scores
 
@@ -157,7 +168,14 @@ class Evaluate(Stage):
             "pareto_front": pareto_front({name: entry for name, entry in entries.items() if name not in oracles}),
             "notes": run_notes(context, self.systems, attempts, self.questions, self.training_questions),
         }
-        return results | {"verdict": list(verdict(results))}
+        units = {
+            name: system.units.noun for name, system in self.systems.items() if system.units and name not in oracles
+        }
+        advice = recommend(results, units)
+        return results | {
+            "recommendation": advice,
+            "verdict": [*([advice["text"]] if advice else []), *verdict(results)],
+        }
 
     def _entry(self, name: str, attempts: list[Attempt], kinds: Mapping[str, str]) -> dict[str, Any]:
         def summary(some: list[Attempt]) -> dict[str, Any]:
@@ -168,7 +186,10 @@ class Evaluate(Stage):
             if attempt.question.id in kinds:
                 by_kind[kinds[attempt.question.id]].append(attempt)
         by_evidence = {kind: summary(own) for kind, own in by_kind.items()}
-        return summary(attempts) | {"resolution": describe_reading(attempts), "by_evidence": by_evidence}
+        halves = {origin: [own for own in attempts if own.question.origin == origin] for origin in ORIGINS}
+        by_origin = {origin: summary(own) for origin, own in halves.items() if own}
+        parts = {"by_evidence": by_evidence, "by_origin": by_origin}
+        return summary(attempts) | {"resolution": describe_reading(attempts)} | parts
 
     def _kinds(self, context: Context, attempts: Attempts) -> dict[str, str]:
         """By question: its label or, if none has one, what covers most of the first tile that holds its answer."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from pixelrag.corpus.render import Render
@@ -99,6 +100,8 @@ def _corpus(context: Context, systems: Mapping[str, System]) -> Iterator[str]:
 
 
 def _questions(questions: Sequence[GoldQuestion], training: Sequence[GoldQuestion]) -> Iterator[str]:
+    for writer, count in Counter(question.written_by for question in questions if question.written_by).items():
+        yield f"{count} questions and their answers are model-written, by {writer}, so the scores are model-labelled."
     if unlabelled := sum(not question.pages for question in questions):
         yield f"{unlabelled} questions name no page, so they have no recall."
     if absent := sum(question.absent > 0 for question in questions):

@@ -6,6 +6,7 @@ from typing import Any
 
 from pixelrag.evaluation.ragas_scores import METRICS
 from pixelrag.evaluation.scores import FAILURES, WRONG_CAUSES
+from pixelrag.qa.question_file import ORIGINS
 
 Results = Mapping[str, Any]
 
@@ -142,6 +143,7 @@ def tables(results: Results) -> list[Table]:
     indexing = [f"recall@{k}", "accuracy", "index_seconds", "index_bytes", "index_model_tokens", "pages_empty", *SHARES]
     every = [
         main_table(results),
+        _by_origin(results),
         _comparisons(results),
         _seeds(results),
         _by_system("ranking", "Ranking", ranked, ["failed"], ranking, RANKING),
@@ -214,8 +216,19 @@ def _by_kind(results: Results) -> Table | None:
     return _by_system("kinds", "By kind of evidence", entries, ["n", "failed"], keys)
 
 
+def _by_origin(results: Results) -> Table | None:
+    entries = {
+        f"From {origin}: {name}": part
+        for origin in ORIGINS
+        for name, entry in results["systems"].items()
+        if (part := entry["by_origin"].get(origin))
+    }
+    keys = [f"recall@{results['k']}", "accuracy", "input_tokens"]
+    caption = "Questions that were written from tiles favour pixels, and those from parsed text favour text."
+    return _by_system("origins", "By origin of the questions", entries, ["n", "failed"], keys, caption)
+
+
 def as_text(results: Results) -> str:
-    table = main_table(results)
-    return "\n".join(
-        [results["title"], "", table.formatted(), "", *results["verdict"], table.caption, *results["notes"]]
-    )
+    table, halves = main_table(results), _by_origin(results)
+    shown = "\n\n".join(own.formatted() for own in (table, halves) if own)
+    return "\n".join([results["title"], "", shown, "", *results["verdict"], table.caption, *results["notes"]])

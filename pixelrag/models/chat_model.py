@@ -18,7 +18,7 @@ from pixelrag.engine.stage import Bundle, Context, keyed
 from pixelrag.models.chat import Chat, Prompt, Reply
 from pixelrag.models.checkpoint import Adapter, Checkpoint, ProcessorFiles, adapter_folder, adapter_identity
 from pixelrag.models.specs import ChatSpec, Price
-from pixelrag.models.tokens import TokenCounter
+from pixelrag.models.tokens import ImageGrid, TokenCounter
 from pixelrag.types import UserError
 
 T = TypeVar("T")
@@ -57,6 +57,11 @@ class ChatModel(Bundle):
             raise UserError(f"{name}.model: {self.weights} is not a vision model, and here it must look at images.")
         if self.spec.longest_edge and config.get("model_type") not in ("idefics3", "smolvlm"):
             raise UserError(f"{name}.longest_edge applies to SmolVLM alone. Set it to null for {self.weights}.")
+
+    def image_grid(self) -> ImageGrid:
+        """How it counts an image's tokens. An endpoint that has no `counter` is taken to count as Qwen3-VL does."""
+        files = self.weights if isinstance(self.weights, Checkpoint) else self.counter
+        return ImageGrid.of(files.folder()) if files else ImageGrid()
 
     def load(self, context: Context) -> Chat:
         if isinstance(self.weights, Checkpoint):

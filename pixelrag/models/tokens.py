@@ -24,6 +24,19 @@ class ImageGrid:
     min_pixels: int = 65_536
     max_pixels: int = 16_777_216
 
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        own = folder / "preprocessor_config.json"
+        try:
+            config = read_json(own) if own.exists() else read_json(folder / "processor_config.json")["image_processor"]
+            least = config.get("min_pixels") or config["size"]["shortest_edge"]
+            most = config.get("max_pixels") or config["size"]["longest_edge"]
+            return cls(config["patch_size"] * config["merge_size"], least, most)
+        except KeyError as error:
+            raise UserError(
+                f"{folder} is not a Qwen processor, as it has no {error}. reader.counter and a budget need one."
+            ) from None
+
     def fitted(self, width: int, height: int) -> tuple[int, int]:
         """The width and height at which the model sees an image."""
         sides = [round(length / self.side) for length in (width, height)]
@@ -49,15 +62,7 @@ class TokenCounter:
     def of(cls, folder: Path, thinking: bool | None) -> Self:
         from tokenizers import Tokenizer
 
-        own = folder / "preprocessor_config.json"
-        try:
-            config = read_json(own) if own.exists() else read_json(folder / "processor_config.json")["image_processor"]
-            least = config.get("min_pixels") or config["size"]["shortest_edge"]
-            most = config.get("max_pixels") or config["size"]["longest_edge"]
-            grid = ImageGrid(config["patch_size"] * config["merge_size"], least, most)
-        except KeyError as error:
-            raise UserError(f"reader.counter: {folder} is not a Qwen processor, as it has no {error}.") from None
-        return cls(Tokenizer.from_file(str(folder / "tokenizer.json")), grid, thinking)
+        return cls(Tokenizer.from_file(str(folder / "tokenizer.json")), ImageGrid.of(folder), thinking)
 
     def text_tokens(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))

@@ -24,9 +24,11 @@ from pixelrag.synthesis.drafts import Drafts, Step
 from pixelrag.synthesis.filters import Answerable, SelfContained
 from pixelrag.synthesis.labelled import Labelled
 from pixelrag.synthesis.negatives import Negatives
+from pixelrag.synthesis.posed import Posed
 from pixelrag.synthesis.written import Written
 from pixelrag.training.train import Train
 
+TOTALS = ("tiles", "chunks", "GB of disk", "GB of RAM", "core-hours", "GPU-hours", "model calls")
 RATES = {
     "tiles a page": (4.2, "the paper's Wikipedia, at 1,024 px; a PDF counts as one page"),
     "chunks a page": (2.2, "the paper's Wikipedia, at 1,024 tokens"),
@@ -107,7 +109,7 @@ class Estimator:
             case Agent():
                 return self._read(stage) * (stage.max_searches + 1)
             case Answer():
-                return self._read(stage) * (stage.k if stage.reading == "best" else 1)
+                return self._read(stage) * (stage.k if stage.reading.manner == "best" else 1)
             case Grade() if stage.judge:
                 return self._read(stage.answers)
             case VerifiedEvidence():
@@ -115,7 +117,7 @@ class Estimator:
             case Contextual():
                 return self._units(stage.chunks)
             case Written():
-                return self._drafts(stage)
+                return self._drafts(stage) * (2 if isinstance(stage, Posed) else 1)
             case SelfContained():
                 return self._drafts(stage.before) / stage.per_call
             case Answerable():

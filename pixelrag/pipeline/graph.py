@@ -21,8 +21,8 @@ class Graph(ScoringGraph):
 
     @property
     def last_stage(self) -> str:
-        """Without questions there is nothing to evaluate."""
-        return "evaluate" if self.spec.questions.given else "index"
+        """Questions can be written about a corpus, but not about published tiles."""
+        return "evaluate" if self.spec.questions.given or self.spec.corpus.path else "index"
 
     def targets(self, stage: str) -> list[Stage]:
         """What a stage command builds. The last one's folder is the one that it prints last."""

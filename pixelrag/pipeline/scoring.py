@@ -17,6 +17,7 @@ from pixelrag.pipeline.system import SystemSpec
 from pixelrag.qa.answer import Answer, Answers
 from pixelrag.qa.evidence import Evidence, MatchedEvidence, VerifiedEvidence
 from pixelrag.qa.grade import Grade, Judge
+from pixelrag.qa.reading import Reading
 from pixelrag.qa.showing import AsDrawnText, AsOcr, AsOtherUnits, Form, Showing
 from pixelrag.qa.specs import PromptSpec
 from pixelrag.types import UserError
@@ -32,7 +33,8 @@ class ScoringGraph(SearchGraph):
         trained = [own for own in self.with_arms.values() if own.is_trained or (own.fuse and own.fusion.fit)]
         training = self.tuning(trained[0]).questions() if trained else None
         scoring = spec.k, spec.grader, spec.causes.method
-        return Evaluate(self.questions, training, systems, *scoring, spec.title, self._model_names(), spec.report)
+        described = spec.title, self._model_names(), spec.report
+        return Evaluate(self.questions, training, systems, *scoring, *described, spec.as_config)
 
     def _model_names(self) -> dict[str, str]:
         spec = self.spec
@@ -99,6 +101,10 @@ class ScoringGraph(SearchGraph):
             system.reader, "reader", self.tuning(system).train_reader() if system.tuned_reader else stored
         )
 
+    def reading(self, system: SystemSpec) -> Reading:
+        budget = system.budget if system.budget.image_tokens and system.shows_images else None
+        return Reading(system.reader.narrowed(PromptSpec), system.reading, budget)
+
     def _sample(self, system: SystemSpec) -> tuple[int | None, int]:
         """Settings that play no part are zeroed, so that sweeping them reads nothing again."""
         return system.reader.sample, self.spec.seed if system.reader.sample else 0
@@ -106,9 +112,7 @@ class ScoringGraph(SearchGraph):
     def _answers(self, system: SystemSpec, ranking: Ranking | None, showing: Showing | None) -> Answers:
         shared = self.questions, self.reader(system), *self._sample(system), showing
         if not system.agentic:
-            return Answer(
-                *shared, ranking, self.spec.k if ranking else 0, system.reader.narrowed(PromptSpec), system.reading
-            )
+            return Answer(*shared, ranking, self.spec.k if ranking else 0, self.reading(system))
         agent = system.agent
         tool: SearchTool = (
             SystemSearch(self.retriever(system), showing, agent.k)

@@ -9,7 +9,7 @@ from pixelrag.corpus.ranking import Ranking
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.plugins import Plugin, Target
 from pixelrag.engine.stage import Stage
-from pixelrag.models.checkpoint import Adapter
+from pixelrag.models.checkpoint import Adapter, label_of
 from pixelrag.pipeline.indexing import index_of, search_of, units_of, vectors_of
 from pixelrag.pipeline.inputs import Inputs, Made
 from pixelrag.pipeline.specs import RunSpec
@@ -26,6 +26,8 @@ from pixelrag.retrieval.published_index import IndexFolder, PublishedIndex
 from pixelrag.retrieval.refining import Expanded, Reranked
 from pixelrag.retrieval.retrieve import Retrieve
 from pixelrag.retrieval.retriever import IndexRetriever, Retriever
+from pixelrag.synthesis.posed import Posed, PosedQuestions
+from pixelrag.synthesis.specs import SampleSpec
 from pixelrag.training.fusion_weights import FitFusion
 from pixelrag.types import UserError
 
@@ -47,9 +49,26 @@ class SearchGraph:
 
     @cached_property
     def questions(self) -> Questions:
+        if not self.spec.questions.given and self.spec.corpus.path:
+            return self._posed_questions()
         published = [system.published.tiles for system in self.systems.values() if system.published.tiles]
         pages = self.inputs.tile_folder(published[0]) if published and self.spec.corpus.path is None else self.corpus
         return FileQuestions(self.inputs.test_questions, pages)
+
+    def _posed_questions(self) -> PosedQuestions:
+        """Each origin favours its own side, so every kind of unit that is searched gets an equal share."""
+        spec, prompts = self.spec, self.inputs.prompts
+        searched = {system.units for system in self.with_arms.values() if system.units} or {"tiles"}
+        kinds = {"tiles": ("tiles", "pixel"), "chunks": ("text", "text")}
+        origins = dict(own for kind, own in kinds.items() if kind in searched)
+        size = spec.verdict.questions // len(origins)
+        sample = SampleSpec(size=size, seed=spec.seed, min_page_height=0, top_share=1, skip_titles="")
+        writer = self.inputs.chat_model(spec.verdict.writer, "verdict.writer")
+        asking = sample, writer, prompts["pose_question"], prompts["answer_from_unit"]
+        halves = {
+            origin: Posed(self.indexed(spec.system[name], self.corpus), *asking) for origin, name in origins.items()
+        }
+        return PosedQuestions(halves, label_of(writer.spec.model))
 
     def tuning(self, system: SystemSpec) -> TuningGraph:
         return TuningGraph(self.inputs, system)

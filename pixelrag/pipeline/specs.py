@@ -15,13 +15,16 @@ from pixelrag.evaluation.specs import AgentSpec, CausesSpec, Grader, JudgeSpec, 
 from pixelrag.models.specs import ChatSpec, EncoderSpec, Price, RerankerSpec
 from pixelrag.pipeline.system import QuestionsSpec, SystemSpec, TrainSpec
 from pixelrag.qa.benchmarks.catalogue import BENCHMARKS
-from pixelrag.qa.specs import ReaderSpec
+from pixelrag.qa.specs import BudgetSpec, ReaderSpec
 from pixelrag.retrieval.specs import Bm25Spec, FusionSpec, IndexSpec
-from pixelrag.synthesis.specs import DatastoreSpec, PairsSpec
+from pixelrag.synthesis.specs import DatastoreSpec, PairsSpec, VerdictSpec
 from pixelrag.training.specs import ReaderRecipeSpec
 from pixelrag.types import Share, Spec, UserPath
 
-SHARED_SECTIONS = ("tiles", "chunks", "index", "bm25", "fusion", "published", "train", "pairs", "reader", "agent")
+SHARED_SECTIONS = (
+    *("tiles", "chunks", "index", "bm25", "fusion", "published"),
+    *("train", "pairs", "reader", "budget", "agent"),
+)
 """Those that a system may change for itself, besides its encoder."""
 
 STANDARD = ("none", "text", "bm25", "pixel", "pixel_tuned")
@@ -77,6 +80,18 @@ class ReproduceSpec(Spec):
     """By set of questions, the settings that it changes."""
 
 
+class QuerySpec(Spec):
+    image: UserPath | None = None
+
+
+class ServeSpec(Spec):
+    host: str = "127.0.0.1"
+    port: int = Field(30001, ge=0, le=65535)
+    token_env: str = "PIXELRAG_TOKEN"
+    max_mb: PositiveInt = 32
+    max_queries: PositiveInt = 64
+
+
 class RunSpec(Spec):
     title: str = "Pixels against text"
     corpus: CorpusSpec = CorpusSpec()
@@ -102,8 +117,10 @@ class RunSpec(Spec):
     pairs: PairsSpec = PairsSpec()
     datastore: DatastoreSpec = DatastoreSpec()
     reader: ReaderSpec = ReaderSpec()
+    budget: BudgetSpec = BudgetSpec()
     train_reader: ReaderRecipeSpec = ReaderRecipeSpec()
     judge: JudgeSpec = JudgeSpec()
+    verdict: VerdictSpec = VerdictSpec()
     causes: CausesSpec = CausesSpec()
     agent: AgentSpec = AgentSpec()
     ragas: RagasSpec = RagasSpec()
@@ -113,6 +130,9 @@ class RunSpec(Spec):
     system: dict[str, SystemSpec]
     crawl: CrawlSpec = CrawlSpec()
     shot: ShotSpec = ShotSpec()
+    run: UserPath | None = None
+    search: QuerySpec = QuerySpec()
+    serve: ServeSpec = ServeSpec()
     reproduce: ReproduceSpec = ReproduceSpec()
 
     store: UserPath = Field(Path("store"), validate_default=True)
@@ -169,6 +189,16 @@ class RunSpec(Spec):
             raise ValueError(f"k={self.k} is more than the {self.depth} hits that are retrieved; raise depth")
         return self
 
+    def as_config(self) -> dict[str, Any]:
+        """Plain data that validates to this spec again. A system lists only what it changes."""
+        config = self.model_dump(mode="json")
+        for system in config["system"].values():
+            encoder = config["models"]["encoder" if system["units"] == "tiles" else "text_encoder"]
+            for name, section in [*((name, config[name]) for name in SHARED_SECTIONS), ("encoder", encoder)]:
+                if changes := _changes(section, system.pop(name)):
+                    system[name] = changes
+        return config
+
     def resolved(self, section: ChatSpec) -> ChatSpec:
         """A section that names no model takes the reader's, with whatever settings it leaves at their defaults."""
         unset = [name for name in MODEL_SETTINGS if getattr(section, name) == getattr(ChatSpec(), name)]
@@ -189,6 +219,7 @@ class RunSpec(Spec):
         """The served models that this config names, by their section."""
         sections = {"reader": self.reader, "pairs.writer": self.pairs.writer, "pairs.checker": self.pairs.checker}
         sections |= {"helper": self.helper, "judge": self.judge, "causes.verifier": self.causes.verifier}
+        sections |= {"verdict.writer": self.verdict.writer}
         return {name: section for name, section in sections.items() if section.base_url}
 
     def chosen_systems(self) -> dict[str, SystemSpec]:
@@ -215,3 +246,10 @@ def overlay(section: Any, changes: Any) -> Any:
     if not (isinstance(section, dict) and isinstance(changes, dict)) or "_target_" in changes:
         return changes
     return section | {name: overlay(section.get(name), change) for name, change in changes.items()}
+
+
+def _changes(section: Any, changed: Any) -> Any:
+    """What `overlay` needs to make the one from the other."""
+    if not (isinstance(section, dict) and isinstance(changed, dict)) or "_target_" in changed:
+        return changed
+    return {name: _changes(section.get(name), own) for name, own in changed.items() if own != section.get(name)}

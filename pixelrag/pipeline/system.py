@@ -8,7 +8,7 @@ from pixelrag.corpus.specs import ChunkSpec, CorpusSpec, PublishedSpec, TileSpec
 from pixelrag.engine.plugins import Target
 from pixelrag.evaluation.specs import AgentSpec
 from pixelrag.models.specs import EncoderSpec
-from pixelrag.qa.specs import ReaderSpec, Reading
+from pixelrag.qa.specs import BudgetSpec, Manner, ReaderSpec
 from pixelrag.retrieval.specs import Bm25Spec, FusionSpec, IndexSpec
 from pixelrag.synthesis.specs import PairsSpec
 from pixelrag.training.specs import RecipeSpec
@@ -52,7 +52,7 @@ class SystemSpec(Spec):
     expand: NonNegativeInt = 0
     rerank: bool = False
     show: Literal["pixels", "text", "ocr", "drawn_text", "html"] | None = None
-    reading: Reading = "together"
+    reading: Manner = "together"
     tuned: bool = False
     adapter: str | None = None
     tuned_reader: bool = False
@@ -70,6 +70,7 @@ class SystemSpec(Spec):
     pairs: PairsSpec
     reader: ReaderSpec
     agent: AgentSpec
+    budget: BudgetSpec
     encoder: EncoderSpec
 
     @property
@@ -106,4 +107,6 @@ class SystemSpec(Spec):
             raise ValueError(f"show={self.show} does not go with units={self.units}")
         if self.units and not self.shows_images and (self.compression != 1 or self.reading == "joined"):
             raise ValueError("compression and reading=joined apply to images only")
+        if self.budget.image_tokens and self.shows_images and (self.agentic or self.reading == "joined"):
+            raise ValueError("a budget goes with neither an agent nor reading=joined")
         return self

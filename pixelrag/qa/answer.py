@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pixelrag.corpus.ranking import Ranking
 from pixelrag.engine.stage import Context, Job, Outcome, Stage, limit_failures
 from pixelrag.engine.tables import read_rows, write_rows
-from pixelrag.models.chat import ChatError, Reply, with_costs_of
+from pixelrag.models.chat import ChatError
 from pixelrag.models.chat_model import ChatModel, Session
-from pixelrag.qa.prompts import join_images, outline, reading_prompt
+from pixelrag.qa.prompts import outline
 from pixelrag.qa.questions import GoldQuestion, Questions, sample
+from pixelrag.qa.reading import Reading
 from pixelrag.qa.showing import Showing
-from pixelrag.qa.specs import PromptSpec, Reading
-from pixelrag.types import Content, UserError
+from pixelrag.types import UserError
 
 ANSWERS = "answers.parquet"
 
@@ -83,8 +83,11 @@ class Answer(Answers):
 
     ranking: Ranking | None
     k: int
-    prompt: PromptSpec
-    reading: Reading = "together"
+    reading: Reading
+
+    def check(self, context: Context) -> None:
+        super().check(context)
+        self.reading.check(self.reader)
 
     def build(self, job: Job) -> Outcome:
         context, session = job.context, Session(self.reader, job.context)
@@ -98,26 +101,14 @@ class Answer(Answers):
                 ids, asked = shown[question.id], self.questions.asked(context, question)
                 try:
                     evidence = [show(name) for name in ids] if show else []
-                    reply, seen = self.read(session, asked, evidence, [hit.score for hit in hits.get(question.id, [])])
+                    scores = [hit.score for hit in hits.get(question.id, [])]
+                    reply, seen, count = self.reading.read(session, asked, evidence, scores)
                 except ChatError as error:
                     return AnswerRow(question.id, ids, error=str(error)), None
                 counts = reply.input_tokens, reply.image_tokens, reply.output_tokens
+                prompt = outline(asked, seen, self.reading.prompt)
                 return AnswerRow(
-                    question.id, ids, None, reply.text, *counts, reply.views, outline(asked, seen, self.prompt)
+                    question.id, ids[:count], None, reply.text, *counts, reply.views, prompt
                 ), reply.seconds
 
             return self.write(job.output, session.map(answer, questions, self.name))
-
-    def read(
-        self, session: Session, asked: Content, evidence: list[Content], scores: list[float]
-    ) -> tuple[Reply, list[Content]]:
-        """The reply, and the evidence in its prompt, at the positions that it was retrieved at."""
-        if self.reading == "joined" and (images := [item.image for item in evidence if item.image]):
-            evidence = [Content(image=join_images(images, across=True))]
-        if self.reading != "best" or not evidence:
-            return session.reply(reading_prompt(asked, evidence, self.prompt)), evidence
-        prompts = (replace(reading_prompt(asked, [item], self.prompt), confidence=True) for item in evidence)
-        replies = list(map(session.reply, prompts))
-        # VisRAG weighs an answer by softmax(retrieval score) × its probability per token. This is the logarithm.
-        best = max(range(len(replies)), key=lambda place: scores[place] + (replies[place].logprob or 0))
-        return with_costs_of(replies[best], replies), [*[Content()] * best, evidence[best]]

@@ -39,5 +39,9 @@ def read_object(reply: Reply) -> dict[str, Any]:
     return value
 
 
+def is_unanswerable(reply: str) -> bool:
+    return reply.strip(" .*").upper() in ("UNANSWERABLE", "")
+
+
 def malformed(reply: Reply, flaw: str) -> ChatError:
     return ChatError(f"the reply {flaw}: {reply.text[:120]!r}")

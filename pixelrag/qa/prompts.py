@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pixelrag.corpus.rendering.drawing import stacked
 from pixelrag.models.chat import Prompt
 from pixelrag.qa.specs import PromptSpec
 from pixelrag.types import Content, T
@@ -61,11 +62,11 @@ def join_images(images: Sequence["Image"], *, across: bool) -> "Image":
 
     if len(images) == 1:
         return images[0]
-    if across:
-        height = max(image.height for image in images)
-        images = [image.resize((max(round(image.width * height / image.height), 1), height)) for image in images]
-    widths, heights = zip(*(image.size for image in images), strict=True)
-    joined = Image.new("RGB", (sum(widths), max(heights)) if across else (max(widths), sum(heights)), "white")
+    if not across:
+        return stacked(images)
+    height = max(image.height for image in images)
+    widths = [max(round(image.width * height / image.height), 1) for image in images]
+    joined = Image.new("RGB", (sum(widths), height))
     for place, image in enumerate(images):
-        joined.paste(image, (sum(widths[:place]), 0) if across else (0, sum(heights[:place])))
+        joined.paste(image.resize((widths[place], height)), (sum(widths[:place]), 0))
     return joined

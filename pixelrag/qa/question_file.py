@@ -23,6 +23,7 @@ from pixelrag.types import UserError
 MAX_BYTES = 2**30
 HEADER_SEARCH_ROWS = 20
 NO_HEADER = f"none of its first {HEADER_SEARCH_ROWS} rows is a header with `question` and `answer` columns."
+ORIGINS = ("tiles", "text")
 SEPARATORS = ",;\t|"
 ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d++)?+"""
 LISTED = re.compile(rf"\[\s*+(?:(?:{ITEM})[\s,]*+)++\]")
@@ -41,6 +42,10 @@ class Question:
     image: str | None
     evidence: str | None
     options: list[str] = field(default_factory=list, kw_only=True)
+    origin: str | None = field(default=None, kw_only=True)
+    """`tiles` or `text`, if it was written from one of them."""
+    written_by: str | None = field(default=None, kw_only=True)
+    """The model, if one wrote it."""
 
     @property
     def with_options(self) -> str:
@@ -95,8 +100,12 @@ def _questions(records: Iterator[Record]) -> list[Question]:
         if identifier in questions:
             raise ValueError(f"{place} repeats the id {identifier!r}. Ids must differ.")
         pages, evidence = _texts(row.get("page")), _text(row.get("evidence")) or None
+        origin, writer = _text(row.get("origin")).lower(), _text(row.get("written_by")) or None
         questions[identifier] = Question(
-            identifier, text, answers, pages, image, evidence, options=_texts(row.get("options"))
+            *(identifier, text, answers, pages, image, evidence),
+            options=_texts(row.get("options")),
+            origin=origin if origin in ORIGINS else None,
+            written_by=writer,
         )
     # A file with gold pages and no answers at all scores retrieval alone.
     if flaws and (len(flaws) < len(questions) or not any(question.pages for question in questions.values())):

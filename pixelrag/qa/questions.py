@@ -15,12 +15,14 @@ from pixelrag.engine.keys import digest
 from pixelrag.engine.stage import Context, Job, Outcome
 from pixelrag.engine.tables import read_rows, write_rows
 from pixelrag.qa.question_file import Question, read_questions
-from pixelrag.types import Content, UserError
+from pixelrag.types import Content, UserError, open_picture
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 QUESTIONS = "questions.parquet"
+EDITABLE = "questions.jsonl"
+"""Beside it, where a model wrote them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +115,12 @@ class Questions(Queries):
         return Content(question.with_options, self.image(context, question))
 
     def image(self, context: Context, question: GoldQuestion) -> "Image | None":
-        return _open_image(context.folder(self) / question.image) if question.image else None
+        return open_picture(context.folder(self) / question.image) if question.image else None
 
 
 @dataclass(frozen=True, eq=False)
 class FileQuestions(Questions):
-    version = 2
+    version = 3
 
     file: QuestionFile
     corpus: PageSet
@@ -167,19 +169,12 @@ class FileQuestions(Questions):
     def _keep_image(self, name: str, folder: Path) -> str:
         source = self.file.path.parent / name
         try:
-            _open_image(source)
+            open_picture(source)
         except OSError as error:
             raise UserError(f"{self.file} names the image {name}, which cannot be read: {error}") from error
         kept = f"{self.file.image_checksums[name]}{source.suffix}"
         shutil.copyfile(source, folder / kept)
         return kept
-
-
-def _open_image(path: Path) -> "Image":
-    from PIL import Image, ImageOps
-
-    with Image.open(path) as image:
-        return ImageOps.exif_transpose(image).convert("RGB")
 
 
 def sample(questions: Sequence[GoldQuestion], size: int | None, seed: int) -> list[GoldQuestion]:

@@ -2,18 +2,25 @@
 
 from typing import Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from pixelrag.models.specs import ChatSpec
 from pixelrag.types import Spec
 
-Reading = Literal["together", "joined", "best"]
+Manner = Literal["together", "joined", "best"]
 
 
 class PromptSpec(Spec):
     system: str | None = None
     request: str = "Give only the answer, in as few words as possible."
     question_first: bool = True
+
+
+class BudgetSpec(Spec):
+    image_tokens: int | None = Field(None, ge=128)
+    trim: bool = True
+    decay: float = Field(0.7, gt=0, le=1)
+    least_scale: float = Field(0.6, gt=0, le=1)
 
 
 class ReaderSpec(PromptSpec, ChatSpec):

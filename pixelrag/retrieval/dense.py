@@ -21,15 +21,15 @@ if TYPE_CHECKING:
     from pixelrag.models.encoder import Encoder
     from pixelrag.retrieval.vectors import Floats, Rows
 
-VectorSearcher = Callable[["Floats"], "tuple[Floats, Rows]"]
-"""From [queries, dimension] to scores and rows, each [queries, at most depth]. A row of -1 is no hit."""
+VectorSearcher = Callable[["Floats", int], "tuple[Floats, Rows]"]
+"""From [queries, dimension] and nprobe to scores and rows, each [queries, at most depth]. A row of -1 is no hit."""
 
 QUERIES_PER_PASS = 16_384
 ENOUGH_TO_DIFFER = 8  # a few units may be true copies of each other
 SAMPLED_FOR_SAMENESS = 1024
 
 
-def _encode(encoder: "Encoder", queries: list[Content]) -> "list[Floats | SearchError]":
+def encode_queries(encoder: "Encoder", queries: list[Content]) -> "list[Floats | SearchError]":
     """A query that the encoder cannot take, such as a very thin picture, fails alone."""
     import torch
 
@@ -40,7 +40,7 @@ def _encode(encoder: "Encoder", queries: list[Content]) -> "list[Floats | Search
     except (EncodingError, ValueError, torch.OutOfMemoryError) as error:
         if len(queries) == 1:
             return [SearchError(f"the query could not be encoded: {str(error).splitlines()[0]}")]
-    return [vector for query in queries for vector in _encode(encoder, [query])]
+    return [vector for query in queries for vector in encode_queries(encoder, [query])]
 
 
 class DenseIndex(Index):
@@ -64,7 +64,9 @@ class DenseIndex(Index):
 
             def search_contents(queries: Iterable[Content]) -> list[Matches | SearchError]:
                 encoded = (
-                    vector for batch in batched(queries, context.batch_size) for vector in _encode(encoder, batch)
+                    vector
+                    for batch in batched(queries, context.batch_size)
+                    for vector in encode_queries(encoder, batch)
                 )
                 found: list[Matches | SearchError] = []
                 for vectors in batched(encoded, QUERIES_PER_PASS):
@@ -78,7 +80,7 @@ class DenseIndex(Index):
     @contextmanager
     def open_for_vectors(
         self, context: Context, search: Search, fingerprint: str
-    ) -> "Iterator[Callable[[Floats], list[Matches]]]":
+    ) -> Iterator[Callable[..., list[Matches]]]:
         """For queries that are encoded already, by the `EncoderSource` that has this fingerprint."""
         import numpy as np
 
@@ -88,10 +90,10 @@ class DenseIndex(Index):
         allowed = allowed_rows(search.where, context.folder(self) / IDS, context.folder(self.indexed))
         with self.vector_searcher(context, search, allowed) as searcher:
 
-            def search_vectors(queries: "Floats") -> list[Matches]:
+            def search_vectors(queries: "Floats", nprobe: int | None = None) -> list[Matches]:
                 if not np.isfinite(queries).all():
                     raise UserError("A query's vector is not finite.")
-                scores, rows = (array.tolist() for array in searcher(queries))
+                scores, rows = (array.tolist() for array in searcher(queries, nprobe or search.nprobe))
                 return [
                     [(row, score) for row, score in zip(*found, strict=True) if row >= 0]
                     for found in zip(rows, scores, strict=True)
@@ -142,6 +144,6 @@ class ExhaustiveIndex(EmbeddedIndex):
         stored, devices, k = self.vectors.stored(context), all_devices(context.device), search.depth
         if allowed is None and devices[0].type == "cuda" and ResidentVectors.fits(stored, devices):
             resident = ResidentVectors((torch.from_numpy(block) for _, block in stored.blocks()), devices)
-            yield lambda queries: rescore(stored, queries, resident.candidates(queries, k), k, devices[0])
+            yield lambda queries, _: rescore(stored, queries, resident.candidates(queries, k), k, devices[0])
         else:
-            yield lambda queries: scan(stored, queries, k, devices[0], allowed)
+            yield lambda queries, _: scan(stored, queries, k, devices[0], allowed)

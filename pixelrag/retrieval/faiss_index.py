@@ -111,10 +111,10 @@ class FaissIndex(EmbeddedIndex, PartedStage):
             faiss.open(self._files(context, context.folder(self), context.manifest(self).details["parts"]))
             scanned = allowed is not None and (len(allowed) <= SCANNED_WHEN_FILTERED or not faiss.lists())
 
-            def search_vectors(queries: "Floats") -> "tuple[Floats, Rows]":
+            def search_vectors(queries: "Floats", nprobe: int) -> "tuple[Floats, Rows]":
                 if scanned:
                     return scan(stored, queries, search.depth, device, allowed)
-                scores, rows = faiss.search(queries, min(search.candidates, len(stored)), search.nprobe, allowed)
+                scores, rows = faiss.search(queries, min(search.candidates, len(stored)), nprobe, allowed)
                 return rescore(stored, queries, rows, search.depth, device) if search.rescore else (scores, rows)
 
             yield search_vectors

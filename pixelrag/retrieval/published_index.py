@@ -154,4 +154,4 @@ class PublishedIndex(DenseIndex):
     @contextmanager
     def vector_searcher(self, context: Context, search: Search, allowed: "Rows | None") -> Iterator[VectorSearcher]:
         with self._opened() as faiss:
-            yield lambda queries: faiss.search(queries, search.depth, search.nprobe)
+            yield lambda queries, nprobe: faiss.search(queries, search.depth, nprobe)

@@ -48,7 +48,7 @@ class Datastore(Stage):
                 member = tarfile.TarInfo(tile_file_name(numbers[row.page_id], row.index, unit.extension))
                 member.size = len(unit.data)
                 tar.addfile(member, io.BytesIO(unit.data))
-        names = [page.source + (f"#page={page.number}" if page.number else "") for page in pages]
+        names = [page.reference for page in pages]
         write_json(job.output / ARTICLES, names)
         with (job.output / QUESTIONS).open("w") as file:
             for question in questions:

@@ -7,7 +7,7 @@ from pixelrag.corpus.pairs import Pair
 from pixelrag.engine.stage import Bundle, Context, Outcome
 from pixelrag.models.chat import ChatError, Reply
 from pixelrag.models.chat_model import ChatModel, Session
-from pixelrag.qa.judging import Verdict, fill, malformed, read_object, read_verdict
+from pixelrag.qa.judging import Verdict, fill, is_unanswerable, malformed, read_object, read_verdict
 from pixelrag.synthesis.drafts import Dropped, Fetch, Step, limit_model_failures, named_ids, or_failed, query_of
 from pixelrag.types import Content, batched
 
@@ -67,7 +67,7 @@ class AnswerTest(Bundle):
         picture = query_of(pair, fetch).image
         material = [*([Content(image=picture)] if picture else []), fetch(unit).content()]
         answer = session.reply(fill(self.answer_prompt, material, question=pair.question)).text
-        if answer.strip(" .*").upper() == "UNANSWERABLE":
+        if is_unanswerable(answer):
             return "not_attempted"
         return session.ask(fill(self.verdict_prompt, material, question=pair.question, answer=answer), read_verdict)
 

@@ -48,6 +48,15 @@ class PairsSpec(Spec):
     checker: CheckerSpec = CheckerSpec()
 
 
+class PoserSpec(ChatSpec):
+    max_tokens: PositiveInt = 100
+
+
+class VerdictSpec(Spec):
+    questions: int = Field(200, ge=2)
+    writer: PoserSpec = PoserSpec()
+
+
 class DatastoreSpec(Spec):
     questions: PositiveInt = 400
     distractors: NonNegativeInt = 20

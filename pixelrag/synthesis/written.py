@@ -21,7 +21,7 @@ from pixelrag.models.chat_model import ChatModel, Session
 from pixelrag.qa.judging import fill, malformed, read_object
 from pixelrag.synthesis.drafts import CorpusDrafts, Dropped, limit_model_failures, or_failed
 from pixelrag.synthesis.specs import SampleSpec
-from pixelrag.types import UserError
+from pixelrag.types import Content, UserError
 
 EVIDENCE_KINDS = ("prose", "table", "infobox", "image")
 FIELDS = ("question", "answer", "span", "evidence", "subject")
@@ -58,15 +58,16 @@ class Written(CorpusDrafts):
         with self.fetcher(context, [blank.unit_id for blank in blanks]) as fetch:
 
             def write(blank: Pair) -> Pair | Dropped:
-                written = session.ask(fill(self.prompt, [fetch(blank.unit_id).content()]), _read_question)
-                if written is None:
-                    return Dropped(blank.question_id, "", "declined")
-                question, answer, span, evidence, subject = written
-                return replace(
-                    blank, question=question, answers=[answer], span=span, evidence=evidence, subject=subject
-                )
+                pair = self.write(session, blank, fetch(blank.unit_id).content())
+                return pair or Dropped(blank.question_id, "", "declined")
 
             return session.map(or_failed(write), blanks, self.name)
+
+    def write(self, session: Session, blank: Pair, material: Content) -> Pair | None:
+        if (written := session.ask(fill(self.prompt, [material]), _read_question)) is None:
+            return None
+        question, answer, span, evidence, subject = written
+        return replace(blank, question=question, answers=[answer], span=span, evidence=evidence, subject=subject)
 
     def _eligible(self, context: Context, outcome: Outcome) -> Iterator[tuple[str, str]]:
         """The ids of units and of their pages."""

@@ -129,7 +129,7 @@ def test_a_sweep_reports_on_the_points_whose_jobs_finished(cli, cluster, steered
     questions = write_jsonl(tmp_path / "questions.jsonl", [{"question": "word3?", "page": "3.html"}])
     (control / "die").write_text("word5")
     sweep = ["-m", *steered, f"questions.path={questions}", "reader=none", "causes.method=none"]
-    cli("run", *sweep, *cluster.overrides, "slurm.cpu.nodes=1", "corpus.exclude='[5].html',[]")
+    cli("run", *sweep, *cluster.overrides, "slurm.cpu.nodes=1", "corpus.exclude=['5.html'],[]")
     cluster.drain()
     [report] = store.glob("sweep/*/results.json")
     done, failed = read_json(report)["points"]

@@ -36,7 +36,6 @@ def test_each_file_builds_its_stage(cluster, study, store, tmp_path, monkeypatch
         "--gres=gpu:1",
         f"--output={tmp_path / 'log'}",
         "--open-mode=append",
-        "--wait",
     ]
     for name, stage, options, first in [
         ("corpus", "chunk", ["--array=0-1"], []),
@@ -47,6 +46,7 @@ def test_each_file_builds_its_stage(cluster, study, store, tmp_path, monkeypatch
     ]:
         assert not (store / stage).exists()
         cluster.ask("sbatch", *small, *options, FILES / f"{name}.sbatch", *first, *settings)
+        cluster.drain()
         [folder] = (store / stage).iterdir()
     assert read_json(folder / "results.json")["systems"]["pixel_tuned"]["n_read"] == 6
     assert read_json(next(store.glob("train/*/manifest.json")))["details"]["ranks"] == 2

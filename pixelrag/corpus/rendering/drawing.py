@@ -1,6 +1,7 @@
 """What drawing a page gives, and how a page is cut and its tiles encoded."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,8 @@ class Drawing:
     """The fingerprint of what each address that the page asked for held."""
     transient: bool = False
     without_scripts: bool = False
+    headings: list[tuple[int, str]] = field(default_factory=list)
+    """Each one's top and text, if a band is to name them."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,17 @@ def encode(image: "Image", spec: TileSpec) -> bytes:
     buffer = io.BytesIO()
     (image if image.mode == "RGB" else image.convert("RGB")).save(buffer, spec.format, **ENCODER_OPTIONS[spec.format])
     return buffer.getvalue()
+
+
+def stacked(images: Sequence["Image"]) -> "Image":
+    """One below the other, on white."""
+    from PIL import Image
+
+    widths, heights = zip(*(image.size for image in images), strict=True)
+    joined = Image.new("RGB", (max(widths), sum(heights)), "white")
+    for place, image in enumerate(images):
+        joined.paste(image, (0, sum(heights[:place])))
+    return joined
 
 
 def plain_colour(image: "Image") -> object:

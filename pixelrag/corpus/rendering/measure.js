@@ -55,6 +55,9 @@
   }
 
   Object.assign(__pixelrag, {
+    textNodes,
+    isShown,
+    onPage,
     height: () => Math.max((document.scrollingElement ?? document.documentElement).scrollHeight, innerHeight),
 
     measure: () => ({

@@ -5,6 +5,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from pixelrag.corpus.pages import PDF, Page, PageError
+from pixelrag.corpus.rendering.cuts import inked_spans, layout_windows
 from pixelrag.corpus.rendering.drawing import EXTENSIONS, Drawing, Tile, Word, encode, plain_colour, windows
 from pixelrag.corpus.sources.paged import load_image, pdf_page
 from pixelrag.corpus.specs import MIN_TILE_HEIGHT, RenderSpec, TileSpec
@@ -27,6 +28,8 @@ def draw(page: Page, tiles: TileSpec, spec: RenderSpec) -> Drawing:
     else:
         height = min(image.height, spec.max_height)
         rows, lefts = windows(height, height, tiles), range(0, image.width, tiles.width)
+        if tiles.cuts == "layout":
+            rows = [(top, bottom) for top, bottom, _ in layout_windows(height, tiles.height, inked_spans(image))]
         boxes = [(left, top, min(left + tiles.width, image.width), bottom) for top, bottom in rows for left in lefts]
     links = _links(page, image.size) if is_pdf else []
     drawn = []
@@ -35,9 +38,18 @@ def draw(page: Page, tiles: TileSpec, spec: RenderSpec) -> Drawing:
             inside = dict.fromkeys(url for url, x, y in links if box[0] <= x < box[2] and box[1] <= y < box[3])
             data = encode(crop, tiles) if tiles.keep else b""
             drawn.append(Tile(data, EXTENSIONS[tiles.format], list(box), "page" if is_pdf else "image", list(inside)))
+    headings = _bookmarks(page) if is_pdf and tiles.band == "section" else []
     if boxes[-1][3] < image.height:
-        return Drawing("truncated", drawn, f"{image.height:,} px tall, cut at render.max_height")
-    return Drawing("ok" if drawn else "empty", drawn)
+        return Drawing("truncated", drawn, f"{image.height:,} px tall, cut at render.max_height", headings=headings)
+    return Drawing("ok" if drawn else "empty", drawn, headings=headings)
+
+
+def _bookmarks(page: Page) -> list[tuple[int, str]]:
+    """The last entry of the PDF's outline that leads to this page or an earlier one."""
+    with pdf_page(page) as opened:
+        places = ((mark, place.get_index()) for mark in opened.pdf.get_toc(max_depth=2) if (place := mark.get_dest()))
+        earlier = [mark for mark, index in places if index is not None and index < (page.number or 1)]
+        return [(0, mark.get_title()) for mark in earlier[-1:]]
 
 
 def picture(page: Page, tiles: TileSpec) -> "Image":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pixelrag.corpus.pages import IMAGE, LOCAL_ORIGIN, PDF, Page, PageError, Resource, Source
 from pixelrag.corpus.rendering import raster, web
+from pixelrag.corpus.rendering.band import with_bands
 from pixelrag.corpus.rendering.chromium import BrowserError, BrowserTimeoutError, find_browser
 from pixelrag.corpus.rendering.deadline import within
 from pixelrag.corpus.rendering.drawing import Drawing, Word, encode
@@ -62,18 +63,27 @@ class Renderer:
                 raise UserError(f"render.hide: {selector!r} is not a CSS selector.") from error
 
     def draw(self, page: Page, source: Source) -> Drawing:
+        return self._draw(page, source, self.tiles)
+
+    def _draw(self, page: Page, source: Source, tiles: TileSpec) -> Drawing:
+        if tiles.band == "none" or not tiles.keep:
+            return self._draw_bare(page, source, tiles)
+        drawing = self._draw_bare(page, source, tiles.model_copy(update={"format": "png"}))
+        return with_bands(drawing, page, tiles, self.draw_alone)
+
+    def _draw_bare(self, page: Page, source: Source, tiles: TileSpec) -> Drawing:
         if page.error:
             raise page.error
         if page.content.media_type == IMAGE:
-            return raster.draw(page, self.tiles, self.spec)
+            return raster.draw(page, tiles, self.spec)
         if page.content.media_type == PDF:
             from PIL import Image
 
             Image.init()  # once, and not in every fork
-            return within(self.spec.timeout, lambda: raster.draw(page, self.tiles, self.spec))
+            return within(self.spec.timeout, lambda: raster.draw(page, tiles, self.spec))
 
         def capture(tab: Tab, layout: web.Layout) -> Drawing:
-            drawing = web.capture(tab, layout, self.tiles, self.spec)
+            drawing = web.capture(tab, layout, tiles, self.spec)
             if self.spec.javascript and not tab.javascript:
                 note = "drawn without its scripts, which hung or broke the browser"
                 return replace(drawing, detail="; ".join(filter(None, [drawing.detail, note])), without_scripts=True)
@@ -84,7 +94,8 @@ class Renderer:
     def draw_alone(self, content: Resource) -> "list[Picture]":
         """The tiles of a document that belongs to no corpus, and can load nothing."""
         page, nowhere = Page("", "", address=f"{LOCAL_ORIGIN}alone", content=content), BrokenSource("", "")
-        if tiles := self.draw(page, nowhere).tiles:
+        plain = TileSpec(width=self.tiles.width, height=self.tiles.height, format="png")
+        if tiles := self._draw_bare(page, nowhere, plain).tiles:
             return [stored_image(tile.data) for tile in tiles]
         raise PageError("it draws as a blank page")
 
@@ -92,6 +103,11 @@ class Renderer:
         """The tiles at boxes that an earlier `draw` gave."""
         if page.error:
             raise page.error
+        if self.tiles.band != "none" or self.tiles.cuts != "fixed":  # such a tile is more than its box
+            drawn = self._draw(page, source, self.tiles.model_copy(update={"keep": True})).tiles
+            if any(box not in [tile.box for tile in drawn] for box in boxes):
+                raise PageError("it was laid out differently")
+            return [next(tile.data for tile in drawn if tile.box == box) for box in boxes]
         if page.content.media_type in (PDF, IMAGE):
             picture = raster.picture(page, self.tiles)
             return [encode(picture.crop((left, top, right, bottom)), self.tiles) for left, top, right, bottom in boxes]

@@ -2,6 +2,7 @@
 
 import io
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,17 @@ from urllib.parse import unquote
 
 from pixelrag.corpus.markup import MAX_FORWARDS, decode
 from pixelrag.corpus.pages import HTML, LOCAL_ORIGIN, Page, PageError, Source
-from pixelrag.corpus.rendering.drawing import EXTENSIONS, Drawing, Tile, encode, fingerprint, plain_colour, windows
+from pixelrag.corpus.rendering.cuts import Window, layout_windows
+from pixelrag.corpus.rendering.drawing import (
+    EXTENSIONS,
+    Drawing,
+    Tile,
+    encode,
+    fingerprint,
+    plain_colour,
+    stacked,
+    windows,
+)
 from pixelrag.corpus.rendering.tab import Tab, script
 from pixelrag.corpus.rendering.typeset import as_html
 from pixelrag.corpus.specs import RenderSpec, TileSpec
@@ -53,13 +64,17 @@ def capture(tab: Tab, layout: Layout, tiles: TileSpec, spec: RenderSpec) -> Draw
     """With `tiles.keep` off, no screenshot is taken unless it is needed to tell whether the page is blank."""
     drawn: list[Tile] = []
     colours: set[object] = set()
-    for top, bottom in windows(min(layout["height"], spec.max_height), layout["contentBottom"], tiles):
+    if tiles.cuts == "layout" or tiles.band == "section":
+        tab.evaluate(script("structure.js"))
+    headings = [(top, text) for top, text in tab.run("headings")] if tiles.band == "section" else []
+    for top, bottom, header in _windows(tab, layout, tiles, spec):
         tab.allow(spec.timeout)
         try:
+            above = _header_strip(tab, header, tiles) if header and tiles.keep else None
             offset = _scroll_to(tab, top, bottom, tiles)
         except PageError as error:
-            return Drawing("truncated", drawn, str(error), dict(tab.requests))
-        data = _take(tab, offset, bottom - top, tiles) if tiles.keep or not layout["hasText"] else b""
+            return Drawing("truncated", drawn, str(error), dict(tab.requests), headings=headings)
+        data = _take(tab, offset, bottom - top, tiles, above) if tiles.keep or not layout["hasText"] else b""
         if not layout["hasText"]:
             colours.add(plain_colour(_open(data)))
         box = [0, top, tiles.width, bottom]
@@ -67,7 +82,26 @@ def capture(tab: Tab, layout: Layout, tiles: TileSpec, spec: RenderSpec) -> Draw
     if len(colours) == 1 and None not in colours:
         return Drawing("empty", requests=dict(tab.requests))
     loss = _loss(layout, spec)
-    return Drawing("truncated" if loss else "ok", drawn, loss, dict(tab.requests))
+    return Drawing("truncated" if loss else "ok", drawn, loss, dict(tab.requests), headings=headings)
+
+
+def _windows(tab: Tab, layout: Layout, tiles: TileSpec, spec: RenderSpec) -> list[Window]:
+    fixed = windows(min(layout["height"], spec.max_height), layout["contentBottom"], tiles)
+    if tiles.cuts == "fixed":
+        return [Window(*span) for span in fixed]
+    structure = tab.run("structure")
+    return layout_windows(fixed[-1][1], tiles.height, structure["spans"], structure["tables"])
+
+
+def _header_strip(tab: Tab, header: Sequence[int], tiles: TileSpec) -> "Image":
+    """Without whatever stands beside the table."""
+    from PIL import Image
+
+    left, top, right, bottom = header
+    whole = _open(photograph(tab, top, bottom, tiles.model_copy(update={"format": "png"})))
+    strip = Image.new("RGB", whole.size, "white")
+    strip.paste(whole.crop((left, 0, right, whole.height)), (left, 0))
+    return strip
 
 
 def photograph(tab: Tab, top: int, bottom: int, tiles: TileSpec) -> bytes:
@@ -82,12 +116,13 @@ def _scroll_to(tab: Tab, top: int, bottom: int, tiles: TileSpec) -> int:
     return offset
 
 
-def _take(tab: Tab, offset: int, height: int, tiles: TileSpec) -> bytes:
+def _take(tab: Tab, offset: int, height: int, tiles: TileSpec, above: "Image | None" = None) -> bytes:
     png = tab.screenshot()
     if height == tiles.height:
         return png if tiles.format == "png" else encode(_open(png), tiles)
     offset = min(offset, tiles.height - height)
-    return encode(_open(png).crop((0, offset, tiles.width, offset + height)), tiles)
+    image = _open(png).crop((0, offset, tiles.width, offset + height))
+    return encode(stacked([above, image]) if above else image, tiles)
 
 
 def _open(data: bytes) -> "Image":

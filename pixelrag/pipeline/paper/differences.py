@@ -66,6 +66,8 @@ def _in_reading(cell: Cell, spec: RunSpec, system: SystemSpec) -> Iterator[str]:
         yield f"the reader is {label_of(system.reader.model)}"
     if system.reader.sample:
         yield "only a sample was read"
+    if system.budget.image_tokens and system.shows_images:
+        yield "images were fitted to a budget"
     if system.reader.adapter:
         yield "the reader has an adapter"
     if system.tuned_reader:

@@ -16,7 +16,12 @@ from pixelrag.types import UserError
 
 Config = dict[str, Any]
 
-OWN_PAGES = {"corpus": {"path": None}, "published": {"tiles": None, "index": None}, "index": {"factory": "Flat"}}
+OWN_PAGES = {
+    "corpus": {"path": None, "expected_pages": None},
+    "published": {"tiles": None, "index": None},
+    "index": {"factory": "Flat"},
+    "system": {"pixel_tuned": {"published": {"index": None}}},
+}
 THINKING = {"thinking": True, "max_tokens": 16384}
 
 

@@ -1,0 +1,1 @@
+"""The Python interface. `pixelrag.__all__` names its public part."""

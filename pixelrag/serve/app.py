@@ -1,0 +1,143 @@
+"""The routes. docs/own-documents.md describes them."""
+
+import asyncio
+import logging
+import os
+import re
+import socket
+from contextlib import closing
+from functools import partial
+from importlib import resources
+from typing import Any
+
+import uvicorn
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+
+from pixelrag.api.searcher import Searcher
+from pixelrag.models.chat import ChatError
+from pixelrag.models.checkpoint import label_of
+from pixelrag.pipeline.specs import RunSpec
+from pixelrag.retrieval.live import Options, Query
+from pixelrag.serve.batching import Batcher
+from pixelrag.serve.catalogue import Catalogue
+from pixelrag.serve.guard import Guard, is_loopback
+from pixelrag.serve.requests import MOST_PIXELS, AskRequest, ReconstructRequest, SearchRequest, content_of
+from pixelrag.types import UserError
+
+log = logging.getLogger(__name__)
+
+POLICY = "default-src 'none'; script-src 'self'; connect-src 'self'; img-src blob: data:; style-src 'unsafe-inline'"
+MOST_IMAGES = 1000
+
+
+class Service:
+    def __init__(self, searcher: Searcher, spec: RunSpec, guard: Guard) -> None:
+        self.searcher, self.spec, self.guard = searcher, spec, guard
+        self.catalogue, self.batcher = Catalogue(searcher.tables), Batcher(searcher.find)
+        self._asking = asyncio.Semaphore(4)  # the rest of the threads stay free for searches
+
+    async def search(self, request: Request) -> Response:
+        body = await self.guard.body(request, SearchRequest)
+        count = self.searcher.count(
+            min(body.n_docs, self.spec.depth) if "n_docs" not in body.model_fields_set else body.n_docs
+        )
+        if len(body.queries) > self.spec.serve.max_queries:
+            raise UserError(f"There are more queries than serve.max_queries={self.spec.serve.max_queries}.")
+        if body.include_images and count * len(body.queries) > MOST_IMAGES:
+            raise UserError(f"A reply holds at most {MOST_IMAGES:,} images.")
+        pictures = sum(bool(query.image) for query in body.queries)
+
+        def decode() -> list[Query]:
+            room = MOST_PIXELS // max(pictures, 1)
+            return [
+                content_of(own.text, own.image, room) if own.embedding is None else own.embedding
+                for own in body.queries
+            ]
+
+        queries = await asyncio.to_thread(decode) if pictures else decode()
+        for query in queries:
+            self.searcher.live.check(query)
+        found = await self.batcher.find(queries, Options(body.nprobe, body.instruction))
+
+        def reply() -> Response:
+            ranked = (self.searcher.hits(own, count, partial(self.catalogue.admits, body)) for own in found)
+            describe = partial(self.catalogue.describe, with_image=body.include_images)
+            return JSONResponse({"results": [{"hits": list(map(describe, hits))} for hits in ranked]})
+
+        return await asyncio.to_thread(reply) if body.include_images or len(queries) > 1 else reply()
+
+    async def ask(self, request: Request) -> Response:
+        body = await self.guard.body(request, AskRequest)
+        count, asked = self.searcher.count(body.k), await asyncio.to_thread(content_of, body.question, body.image)
+        [found] = await self.batcher.find([asked], Options())
+        async with self._asking:
+            try:
+                answer = await asyncio.to_thread(self.searcher.answer, asked, self.searcher.hits(found, count))
+            except ChatError as error:
+                raise HTTPException(502, f"The reader failed: {error}") from None
+        return JSONResponse(answer.as_dict() | {"citations": list(map(self.catalogue.describe, answer.citations))})
+
+    async def reconstruct(self, request: Request) -> Response:
+        names = self.catalogue.unit_ids((await self.guard.body(request, ReconstructRequest)).vector_ids)
+        return JSONResponse({"embeddings": await asyncio.to_thread(self.searcher.live.stored_vectors, names)})
+
+    def tile(self, article_id: int, tile_index: int, chunk_index: int) -> Response:
+        unit = self.catalogue.tables.read(self.catalogue.tile(article_id, tile_index, chunk_index))
+        return Response(unit.data, media_type=f"image/{unit.extension.replace('jpg', 'jpeg')}")
+
+    def status(self) -> dict[str, Any]:
+        searcher, live = self.searcher, self.searcher.live
+        factory = live.context.manifest(live.dense).details.get("factory", "") if live.dense else ""
+        lists = re.search(r"IVF(\d+)", factory)
+        return {
+            "total_vectors": len(self.catalogue.tables.units),
+            "dimension": live.dimension,
+            "nlist": int(lists[1]) if lists else 1,
+            "nprobe": searcher.system.index.nprobe if lists else 1,
+            "model": label_of(searcher.system.encoder.name) if live.dense else None,
+            "system": searcher.name,
+            "reader": None if self.spec.reader.backend == "none" else label_of(searcher.system.reader.model),
+        }
+
+
+def create_app(searcher: Searcher, spec: RunSpec, token: str | None) -> FastAPI:
+    guard = Guard(token, is_loopback(spec.serve.host), spec.serve.max_mb)
+    service = Service(searcher, spec, guard)
+    # FastAPI's own pages load scripts from other hosts.
+    app = FastAPI(dependencies=[Depends(guard.admit)], openapi_url=None)
+    app.add_exception_handler(UserError, lambda _, error: JSONResponse({"detail": str(error)}, 400))
+    app.post("/search")(service.search)
+    app.post("/ask")(service.ask)
+    app.post("/reconstruct")(service.reconstruct)
+    app.get("/tile/{article_id}/{tile_index}/{chunk_index}")(service.tile)
+    app.get("/status")(service.status)
+    app.get("/departments")(lambda: {"departments": service.catalogue.departments})
+    app.get("/health")(lambda: {"status": "ok"})
+    app.get("/")(lambda: _file("page.html", "text/html"))
+    app.get("/page.js")(lambda: _file("page.js", "text/javascript"))
+    return app
+
+
+def _file(name: str, media_type: str) -> Response:
+    return Response(
+        resources.files(__package__).joinpath(name).read_bytes(), 200, {"Content-Security-Policy": POLICY}, media_type
+    )
+
+
+def serve(spec: RunSpec) -> None:
+    """The port is taken first, so that a busy one is found before any long work."""
+    host, token = spec.serve.host, os.environ.get(spec.serve.token_env)
+    try:
+        listener = socket.create_server(
+            (host, spec.serve.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise UserError(f"Cannot listen on {host}:{spec.serve.port} ({error}). Set serve.port or serve.host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply would wait 40 ms for an ACK
+    if not (token or is_loopback(host)):
+        log.warning("Anyone who can reach %s can read these documents. Set $%s.", host, spec.serve.token_env)
+    with listener, closing(Searcher(spec)) as searcher:
+        app = create_app(searcher, spec, token)
+        print(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", flush=True)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

@@ -1,0 +1,69 @@
+"""What a client may send. A request never names a file or an address: pictures come as their bytes."""
+
+import base64
+import io
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+
+from pixelrag.types import Content, UserError, open_picture
+
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")
+MOST_PIXELS = 50_000_000
+
+Text = Annotated[str, Field(max_length=10_000)]
+
+
+class Request(BaseModel):
+    """Unknown fields are ignored, as the authors' server ignores them."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Query(Request):
+    text: Text | None = None
+    image: str | None = None
+    embedding: list[Annotated[float, Field(ge=-1e4, le=1e4)]] | None = None
+
+
+class SearchRequest(Request):
+    queries: list[Query] = Field(min_length=1)
+    n_docs: int = 10
+    nprobe: PositiveInt | None = None
+    instruction: Text | None = None
+    min_tile_height: NonNegativeInt | None = None
+    include_images: bool = False
+    articles_only: bool = False
+    department: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_query(self) -> Self:
+        embedded = [query.embedding is not None for query in self.queries]
+        if any(embedded) and (not all(embedded) or any(query.text or query.image for query in self.queries)):
+            raise ValueError("embeddings cannot be mixed with text or images")
+        return self
+
+
+class AskRequest(Request):
+    question: Text = Field(pattern=r"\S")
+    image: str | None = None
+    k: int | None = None
+
+
+class ReconstructRequest(Request):
+    vector_ids: list[NonNegativeInt] = Field(max_length=1000)
+
+
+def content_of(text: str | None, image: str | None, most_pixels: int = MOST_PIXELS) -> Content:
+    if not image:
+        return Content(text or "")
+    try:
+        data = base64.b64decode(
+            "".join(image.partition(",")[2 if image.startswith("data:") else 0].split()), validate=True
+        )
+        return Content(text or "", open_picture(io.BytesIO(data), FORMATS, most_pixels))
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"`image` must be the base64 or data URL of a {', '.join(FORMATS)} file. Addresses and paths are not "
+            f"opened. ({str(error).partition(' <')[0]})"
+        ) from None

@@ -1,0 +1,106 @@
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+from pixelrag.cli.selection import Selection
+from pixelrag.engine import local
+from pixelrag.engine.planner import plan
+from pixelrag.pipeline.paper.targets import TARGETS, cells_of
+from tests.chat_server import text_of
+from tests.helpers import read_json, read_jsonl, write_jsonl
+from tests.pipeline.test_scripts import run as run_script
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Shared, as the targets share their work."""
+    return tmp_path_factory.mktemp("store")
+
+
+@pytest.fixture(scope="module")
+def small(study, encyclopedia, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    questions = read_jsonl(encyclopedia / "test.jsonl")
+    pages = {row["page"]: (encyclopedia / "test" / row["page"]).read_text() for row in questions}
+    articles = (
+        f"<page><title>{title}</title><ns>0</ns><revision><text>'''{title}''' is a place.</text></revision></page>"
+        for title in (re.search("<title>(.*)</title>", page)[1] for page in pages.values())
+    )
+    (folder / "dump.xml").write_text(f"<mediawiki>{''.join(articles)}</mediawiki>")
+    return [
+        *study,
+        f"questions.path={write_jsonl(folder / 'four.jsonl', questions[:4])}",
+        f"chunks.dump={folder / 'dump.xml'}",
+        *("reader.sample=null", "reader.max_tokens=2", "report.evidence_mb=0", "agent.max_searches=1"),
+        *("tiles.width=400", "tiles.height=400", "train.steps=1", "train_reader.steps=1", "train_reader.tiles=[2]"),
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_target_runs_at_tiny_size_and_claims_no_agreement(cli, small, target):
+    folder = cli("reproduce", target, *small)
+    cells = read_json(folder / "results.json")["cells"]
+    assert [cell["published"] for cell in cells] == [cell.published for cell in cells_of(target)]
+    ran = [cell for cell in cells if cell["ours"] is not None]
+    assert ran and all(cell["reasons"] and not cell["verdict"] for cell in cells if cell["ours"] is None)
+    assert all(cell["verdict"] == ("" if cell["published"] is None else "not comparable") for cell in ran)
+    assert (folder / "figure.pdf").exists() == target.startswith("figure")
+    if target in ("table1", "table3", "table4", "table6", "table16", "figure4", "figure5"):
+        assert {cell["row"] for cell in ran} == {cell["row"] for cell in cells}
+
+
+def test_a_comparable_cell_agrees_only_if_its_interval_holds_the_published_value(small, server, store, encyclopedia):
+    gold = {row["question"]: row["answers"][0] for row in read_jsonl(encyclopedia / "test.jsonl")}
+    server.script = lambda request: next(answer for question, answer in gold.items() if question in text_of(request))
+    graph = Selection([*small, *server.overrides, f"store={store}", "workers=1"], None, target="table5").graph()
+    table = graph.summary()
+    claim = next(claim for claim in table.claims if claim.run and claim.measure == "accuracy")
+    assert "the reader is scripted" in claim.reasons and "the questions are not simpleqa" in claim.reasons
+    claims = [replace(claim, reasons=[], expected={}, row=str(value), published=value) for value in (90.0, 5.0)]
+    local.run([table := replace(table, claims=[*claims, replace(claim, reasons=[])])], graph.context)
+    cells = read_json(graph.context.folder(table) / "results.json")["cells"]
+    assert [(cell["ours"], cell["verdict"]) for cell in cells] == [
+        (100, "agrees"),
+        (100, "differs"),
+        (100, "not comparable"),
+    ]
+    assert "there are 5 pages, and the paper had 7,134,778" in cells[2]["reasons"]
+
+
+@pytest.mark.parametrize("experiment", ["paper", "published", "mini"])
+def test_every_target_can_be_planned_at_full_size_before_any_download(experiment, tmp_path):
+    overrides = [f"experiment={experiment}", f"store={tmp_path}", f"reproduce.downloads={tmp_path}"]
+    for target in TARGETS:
+        if target == "table16" and experiment != "paper":
+            overrides.append(f"corpus.path={tmp_path / 'wikipedia.zim'}")  # it has no row of pixels
+        graph = Selection(overrides, None, target=target).graph(keep_pending=True)
+        assert not any(point.error for point in graph.points)
+        assert plan(graph.all_targets, graph.context)[-1][1] == "pending"
+        if experiment == "paper":
+            reasons = {reason for claim in graph.summary().claims for reason in claim.reasons}
+            assert all("not released" in reason or "reproduce.readers" in reason for reason in reasons), reasons
+
+
+def test_the_papers_plan_has_its_size_and_names_its_rates(cli):
+    cli("plan", "experiment=paper", "systems=[pixel]")
+    figures = {name: float(value.replace(",", "")) for value, name in re.findall(r"^ +([\d,.]+)  (.+)", cli.out, re.M)}
+    assert figures["tiles"] == 30e6 and figures["GPU-hours"] == 305 and figures["model calls"] == 2000
+    assert "At 27.3 units a GPU-second: Qwen3-VL-2B's stock loop" in cli.out
+
+
+def test_the_script_says_what_a_target_lacks(tmp_path):
+    done = run_script(
+        "eval/reproduce.py", "table4", "experiment=mini", f"reproduce.downloads={tmp_path}", f"store={tmp_path}"
+    )
+    assert done.returncode == 1 and "test_miniv8" in done.stderr and "Traceback" not in done.stderr
+    assert "Choose from: table1" in run_script("eval/reproduce.py", "table7").stderr
+
+
+def test_a_target_selects_the_same_artefacts_for_status(cli, small):
+    cli("plan", "table3", *small, "format=json")
+    planned = {step["key"] for step in json.loads(cli.out)}
+    cli("status", "table3", *small, "format=json")
+    assert [one["stage"] for one in json.loads(cli.out) if one["key"] not in planned] == ["reproduce"]

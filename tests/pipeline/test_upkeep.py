@@ -1,0 +1,82 @@
+import json
+import os
+
+import pytest
+
+from pixelrag.cli.config import load_config
+from pixelrag.engine.stage import Stage
+from pixelrag.pipeline.specs import STAGES
+from tests.helpers import html, write_files
+from tests.pipeline.test_scripts import ROOT
+
+
+@pytest.fixture
+def pages(tmp_path):
+    files = {f"{number}.html": html(f"<p>{f'Page {number} has words of its own. ' * 9}</p>") for number in range(9)}
+    return ["models=tiny", f"corpus.path={write_files(tmp_path / 'pages', files)}", "systems=[bm25]"]
+
+
+def test_gc_shows_first_and_keeps_what_the_config_needs(cli, pages, store, tmp_path):
+    old = cli("index", *pages)
+    (tmp_path / "pages/0.html").write_text(html("<p>It has been written again, at some length.</p>"))
+    new = cli("index", *pages)
+    (store / "notes" / "mine").mkdir(parents=True)
+    cli("gc")
+    assert cli.out == "Nothing to delete.\n"
+    cli("gc", *pages)
+    assert str(old.relative_to(store)) in cli.out and old.exists()
+    cli("gc", *pages, "--delete")
+    assert not old.exists() and (store / "notes" / "mine").exists()
+    assert len(list(store.glob(".parts/chunk/*/*/*"))) == len(list(store.glob("chunk/*/*.tar")))
+    assert cli("index", *pages) == new and "built" not in cli.err
+
+
+def test_gc_deletes_nothing_for_a_corpus_that_is_not_there(cli, refusal, pages):
+    folder = cli("index", *pages)
+    assert "Nothing was deleted" in refusal("gc", *pages, "corpus.path=misspelt", "--delete")
+    assert folder.exists()
+
+
+def test_status_works_without_a_scheduler(cli, pages):
+    cli("chunk", *pages)
+    cli("status", *pages, "format=json")
+    states = {one["stage"]: one["state"] for one in json.loads(cli.out)}
+    assert (states["chunk"], states["index"]) == ("done", "todo")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("slurm.account='a\nrm x'", "slurm.account"),
+        ("+slurm.stages.embedding.gpus=2", "there is no stage embedding"),
+        ("executor=slurm", "needs sbatch"),
+    ],
+)
+def test_mistakes(refusal, pages, setting, message, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert message in refusal("index", *pages, setting)
+
+
+def test_every_stage_can_be_given_resources():
+    def names(kind):
+        own = {kind.name} if hasattr(kind, "name") and kind.__module__.startswith("pixelrag") else set()
+        return own.union(*map(names, kind.__subclasses__()))
+
+    assert names(Stage) == STAGES
+
+
+def test_a_site_profile_changes_only_what_it_names():
+    slurm = load_config(["site=example"], ROOT / "slurm").slurm
+    retrieve = slurm.resources(type("Retrieve", (), {"name": "retrieve", "wants_gpu": True}))
+    assert (retrieve.partition, retrieve.gpus, retrieve.cpus, retrieve.mem_gb) == ("gpu", 1, 32, 400)
+
+
+@pytest.mark.slow
+def test_after_prefetch_a_run_needs_no_network(spawn, pages, tmp_path):
+    own = os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub")}
+    settings = ["models=small", "systems=[bm25]", "reader=none", f"store={tmp_path / 'store'}"]
+    assert (
+        "intfloat/e5-small-v2 is here"
+        in spawn("prefetch", *settings, pages[1], "questions.path=later", env=own).communicate()[0]
+    )
+    assert spawn("index", *settings, pages[1], env=own | {"HF_HUB_OFFLINE": "1"}).wait() == 0
