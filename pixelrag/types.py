@@ -36,7 +36,12 @@ class Spec(BaseModel):
     """Validated, immutable settings."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+        frozen=True,
+        extra="forbid",
+        validate_default=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
     )
 
     def narrowed(self, base: type[S]) -> S:

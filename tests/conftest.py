@@ -64,7 +64,11 @@ def cli(store, capsys):
     def run(command, *overrides):
         capsys.readouterr()
         words = list(map(str, overrides))
-        target = [words.pop(0)] if command == "shot" else []
+        target = (
+            [words.pop(0)]
+            if command in ("shot", "search", "ask", "reproduce") or (words and words[0].isalnum())
+            else []
+        )
         try:
             main([command, *target, f"store={store}", "workers=1", *words])
         finally:

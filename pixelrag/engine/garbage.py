@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pixelrag.engine.slurm.queue import queued
 from pixelrag.engine.status import is_locked, listed_parts
-from pixelrag.engine.store import MANIFEST, Store, read_record
+from pixelrag.engine.store import MANIFEST, Store
 from pixelrag.types import UserError
 
 
@@ -36,13 +36,16 @@ def find_garbage(store: Store, needed: Collection[str] | None) -> list[Garbage]:
 
 
 def _unused_parts(store: Store, kept: Collection[str], artefacts: list[Path]) -> Iterator[Garbage]:
-    """A part is in use if an artefact that stays has one of its files, or is still to be assembled from it."""
-    used = {file.sha256 for folder in artefacts if (record := read_record(folder)) for file in record.files.values()}
+    """A part is in use if an artefact that stays links one of its files, or is still to be assembled from it."""
+    used = set[int]().union(*map(_inodes, artefacts))
     awaited = {folder for label in kept for name in listed_parts(store, label) for folder in store.parts.glob(name)}
     for folder in (manifest.parent for manifest in sorted(store.parts.glob(f"*/*/*/*/{MANIFEST}"))):
-        record = read_record(folder)
-        if folder not in awaited and not (record and used & {file.sha256 for file in record.files.values()}):
+        if folder not in awaited and used.isdisjoint(_inodes(folder)):
             yield Garbage(folder, "a part that nothing uses")
+
+
+def _inodes(folder: Path) -> set[int]:
+    return {path.stat().st_ino for path in folder.rglob("*") if path.is_file()}
 
 
 def bytes_freed(garbage: Collection[Garbage]) -> int:

@@ -135,7 +135,7 @@ class RunSpec(Spec):
     serve: ServeSpec = ServeSpec()
     reproduce: ReproduceSpec = ReproduceSpec()
 
-    store: UserPath = Field(Path("store"), validate_default=True)
+    store: UserPath = Path("store")
     executor: Literal["local", "slurm"] = "local"
     slurm: SlurmSpec = SlurmSpec()
     workers: PositiveInt | None = None

@@ -17,7 +17,7 @@ from fastapi.responses import JSONResponse
 from pixelrag.api.searcher import Searcher
 from pixelrag.models.chat import ChatError
 from pixelrag.models.checkpoint import label_of
-from pixelrag.pipeline.specs import RunSpec
+from pixelrag.pipeline.specs import RunSpec, ServeSpec
 from pixelrag.retrieval.live import Options, Query
 from pixelrag.serve.batching import Batcher
 from pixelrag.serve.catalogue import Catalogue
@@ -125,16 +125,19 @@ def _file(name: str, media_type: str) -> Response:
     )
 
 
-def serve(spec: RunSpec) -> None:
-    """The port is taken first, so that a busy one is found before any long work."""
-    host, token = spec.serve.host, os.environ.get(spec.serve.token_env)
+def listen(spec: ServeSpec) -> socket.socket:
+    family = socket.AF_INET6 if ":" in spec.host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, spec.serve.port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((spec.host, spec.port), family=family)
     except OSError as error:
-        raise UserError(f"Cannot listen on {host}:{spec.serve.port} ({error}). Set serve.port or serve.host.") from None
+        raise UserError(f"Cannot listen on {spec.host}:{spec.port} ({error}). Set serve.port or serve.host.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply would wait 40 ms for an ACK
+    return listener
+
+
+def serve(spec: RunSpec) -> None:
+    host, token = spec.serve.host, os.environ.get(spec.serve.token_env)
+    listener = listen(spec.serve)  # first, so that a busy port is found before any long work
     if not (token or is_loopback(host)):
         log.warning("Anyone who can reach %s can read these documents. Set $%s.", host, spec.serve.token_env)
     with listener, closing(Searcher(spec)) as searcher:

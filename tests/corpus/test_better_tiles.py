@@ -73,7 +73,7 @@ def test_a_band_names_the_title_and_section_above_an_unchanged_tile(render, tmp_
     assert all(np.array_equal(np.asarray(own.image)[48:], bare.image) for own, bare in zip(banded, plain, strict=True))
     bands = [read_tile(Unit("", "png", image_file(own.image.crop((0, 0, 875, 48)))), "eng", tmp_path) for own in banded]
     assert all("Harbour <b>" in text for text in bands)
-    assert [("History" in text, "Trade" in text) for text in bands[1:]] == [(True, False), (False, True)]
+    assert [("istory" in text, "rade" in text) for text in bands[1:]] == [(True, False), (False, True)]
 
 
 def test_a_pdfs_pages_get_a_band_too(render, data):

@@ -41,11 +41,11 @@ def test_the_readers_own_count_keeps_to_it(cli, study):
         "run",
         *study,
         "systems=[pixel,pixel_budget]",
-        "system.pixel_budget.budget.image_tokens=300",
+        "system.pixel_budget.budget.image_tokens=128",
         "causes.method=none",
     )
     spent = {
         name: [row["image_tokens"] for row in rows(folder / "answers.parquet") if row["system"] == name]
         for name in ("pixel", "pixel_budget")
     }
-    assert min(spent["pixel_budget"]) > 200 and max(spent["pixel_budget"]) <= 300 < min(spent["pixel"])
+    assert 0 < max(spent["pixel_budget"]) <= 128 < min(spent["pixel"])

@@ -13,6 +13,7 @@ import pixelrag
 from pixelrag.api.hits import OUTLINE
 from pixelrag.api.settings import fresh_spec
 from pixelrag.cli.config import composed, load_config, resolved
+from pixelrag.corpus.rendering.renderer import Renderer
 from pixelrag.pipeline.graph import Graph
 from pixelrag.pipeline.settings import validated
 from pixelrag.qa.support import supporting
@@ -38,17 +39,21 @@ def test_an_answer_outlines_its_words_in_the_tile_that_it_cites(cli, documents, 
     assert np.abs(extent(image, OUTLINE) - extent(image, "lime")).max() <= 5
 
 
-def test_a_pdf_is_cited_by_page_and_a_new_one_is_all_that_is_embedded(cli, documents, server, store, tmp_path):
+def test_a_pdf_is_cited_by_page_and_a_new_one_is_all_that_is_embedded(
+    cli, documents, server, store, tmp_path, monkeypatch
+):
     server.script = lambda _: "4210 crowns"
     corpus = shutil.copytree(documents, tmp_path / "documents")
     settings = [f"corpus.path={corpus}", "models=tiny", *server.overrides, "k=10"]
     cli("ask", "What was the revenue?", *settings)
     assert "report.pdf, page 2, box [0, 0, 875, 1094]" in cli.out and "“4,210 crowns” at [" in cli.out
-    before = set(store.glob(".parts/*/*/*/*/manifest.json"))
+    drawn, draw = [], Renderer.draw
+    monkeypatch.setattr(Renderer, "draw", lambda *given: drawn.append(given[1].source) or draw(*given))
+    before = set(store.glob(".parts/embed/*/*/*/manifest.json"))
     write_pdf(corpus / "new.pdf", "One more page.")
     cli("search", "more", *settings)
-    made = [read_json(path) for path in set(store.glob(".parts/*/*/*/*/manifest.json")) - before]
-    assert [sum(part["counts"].get(name, 0) for part in made) for name in ("pages", "encoded")] == [1, 1]
+    made = set(store.glob(".parts/embed/*/*/*/manifest.json")) - before
+    assert drawn == ["new.pdf"] and sum(read_json(path)["counts"]["encoded"] for path in made) == 1
 
 
 def test_a_picture_finds_itself(cli, documents):

@@ -6,13 +6,16 @@ import pytest
 
 from pixelrag.evaluation.recommendation import recommend
 from tests.chat_server import pieces, text_of
-from tests.helpers import html, read_json, read_jsonl, write_files, write_jsonl
+from tests.helpers import block, html, read_json, read_jsonl, write_files, write_jsonl
 
 
 def test_questions_are_written_from_both_sides_and_can_be_fed_back(cli, server, tmp_path):
     pages = write_files(
         tmp_path / "pages",
-        {f"{n}.html": html(f"<p>Locker {n} holds the code w{n}x, as it always has.</p>") for n in range(12)},
+        {
+            f"{n}.html": html(f"<p>Locker {n} holds the code w{n}x, as it always has.</p>{block('red', 40 * n)}")
+            for n in range(10, 22)
+        },
     )
 
     def script(request):
