@@ -18,7 +18,7 @@ __all__ = ["Answer", "Collection", "Hit", "Hits", "UserError", "build", "load_re
 
 def __getattr__(name: str) -> Any:
     """On first use, so that `pixelrag --help` stays quick."""
-    for module in ("api.collection", "api.results") if name in __all__ else ():
+    for module in ("api.hits", "api.results", "api.collection") if name in __all__ else ():
         if found := getattr(import_module(f"pixelrag.{module}"), name, None):
             return found
     raise AttributeError(f"module 'pixelrag' has no attribute {name!r}")

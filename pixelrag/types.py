@@ -74,15 +74,25 @@ def stored_image(data: bytes) -> "Image":
     return image
 
 
-def open_picture(file: Path | IO[bytes], formats: tuple[str, ...] | None = None, most_pixels: int = 2**27) -> "Image":
-    """Upright and in RGB. Raises OSError."""
+def upright_on_white(image: "Image") -> "Image":
+    """In RGB."""
     from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):
+        image = image.point(lambda value: value / 256)  # converting would clip it to white
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+
+
+def open_picture(file: Path | IO[bytes], formats: tuple[str, ...] | None = None, most_pixels: int = 2**27) -> "Image":
+    """Raises OSError."""
+    from PIL import Image
 
     try:
         with Image.open(file, formats=formats) as image:
             if image.width * image.height > most_pixels:
                 raise OSError(f"it has over {most_pixels:,} pixels")
-            return ImageOps.exif_transpose(image).convert("RGB")
+            return upright_on_white(image)
     except (Image.DecompressionBombError, SyntaxError) as error:
         raise OSError(str(error)) from error
 

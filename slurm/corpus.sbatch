@@ -9,5 +9,5 @@
 #SBATCH --requeue
 set -euo pipefail
 
-pixelrag render "$@"
-pixelrag chunk "$@"
+pixelrag render "$@" executor=local
+pixelrag chunk "$@" executor=local

@@ -10,4 +10,4 @@
 #SBATCH --requeue
 set -euo pipefail
 
-exec pixelrag embed "$@"
+exec pixelrag embed "$@" executor=local

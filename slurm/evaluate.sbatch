@@ -22,4 +22,4 @@ until python -c "import http.client as h; c = h.HTTPConnection('127.0.0.1', $por
     kill -0 "$server" 2>/dev/null || { echo "error: vLLM ended before it was ready." >&2; exit 1; }
     sleep 2
 done
-pixelrag run reader=openai "reader.base_url=http://127.0.0.1:$port/v1" "reader.model=$model" "$@"
+pixelrag run reader=openai "reader.base_url=http://127.0.0.1:$port/v1" "reader.model=$model" "$@" executor=local

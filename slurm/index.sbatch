@@ -8,4 +8,4 @@
 #SBATCH --requeue
 set -euo pipefail
 
-exec pixelrag index "$@"
+exec pixelrag index "$@" executor=local

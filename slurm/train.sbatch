@@ -18,7 +18,7 @@ export MASTER_ADDR MASTER_PORT=$((20000 + (SLURM_JOB_ID * 31 + ${SLURM_RESTART_C
 
 status=0
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait=120 bash -c \
-    'RANK=$SLURM_PROCID WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=$SLURM_LOCALID exec pixelrag train "$@"' bash "$@" || status=$?
+    'RANK=$SLURM_PROCID WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=$SLURM_LOCALID exec pixelrag train "$@" executor=local' bash "$@" || status=$?
 # 75: it has saved. 140: the warning came before training began.
 if [[ $status == 75 || $status == 140 ]]; then
     scontrol requeue "$SLURM_JOB_ID"

@@ -25,7 +25,7 @@ reader:
   question_first: false
 
 verdict:
-  questions: 24
+  questions: 32
   writer: {max_tokens: 40}
 
 train:

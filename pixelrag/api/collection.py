@@ -1,7 +1,11 @@
 """An indexed corpus that is open for searches and questions."""
 
 import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
 from pixelrag.api.hits import Answer, Hits
@@ -9,7 +13,7 @@ from pixelrag.api.searcher import Searcher
 from pixelrag.api.settings import fresh_spec, stored_spec
 from pixelrag.models.chat import ChatError
 from pixelrag.pipeline.specs import RunSpec, overlay
-from pixelrag.types import Content, UserError, open_picture
+from pixelrag.types import Content, UserError, open_picture, upright_on_white
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,7 +25,8 @@ class Collection:
     """Made by `pixelrag.build` or `pixelrag.open_run`. Close it, or use it in a `with` block."""
 
     def __init__(self, spec: RunSpec) -> None:
-        self._searcher = Searcher(spec)
+        with _script_hidden():
+            self._searcher = Searcher(spec)
 
     @property
     def system(self) -> str:
@@ -52,10 +57,13 @@ class Collection:
             raise UserError(f"The reader failed: {error}") from error
 
 
-def build(corpus: PathLike, *, models: str = "small", store: PathLike = "store", **settings: Any) -> Collection:
+def build(
+    corpus: PathLike, *, models: str | Mapping[str, Any] = "small", store: PathLike = "store", **settings: Any
+) -> Collection:
     """Indexes whatever the store lacks of a corpus. `settings` are config keys, as in `tiles={"height": 512}`."""
     place = {"corpus": {"path": os.fspath(corpus)}, "store": os.fspath(store)}
-    return Collection(fresh_spec(models, overlay(place, settings)))
+    preset, own = (models, {}) if isinstance(models, str) else ("paper", {"models": dict(models)})
+    return Collection(fresh_spec(preset, overlay(place | own, settings)))
 
 
 def open_run(folder: PathLike, **settings: Any) -> Collection:
@@ -63,9 +71,19 @@ def open_run(folder: PathLike, **settings: Any) -> Collection:
     return Collection(stored_spec(Path(folder).expanduser(), settings))
 
 
+@contextmanager
+def _script_hidden() -> Iterator[None]:
+    """A worker process would otherwise run the user's script again, unless it has a `__main__` guard."""
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+
+
 def _picture(image: "PathLike | Image | None") -> "Image | None":
     if not isinstance(image, str | os.PathLike):
-        return image and image.convert("RGB")
+        return image and upright_on_white(image)
     try:
         return open_picture(Path(image).expanduser())
     except OSError as error:

@@ -1,5 +1,6 @@
 """One system of a config, open for searches and questions. The Python interface and the service both use it."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from pixelrag.api.hits import Answer, Hit, Hits
 from pixelrag.corpus.render import Render
+from pixelrag.corpus.rendering.drawing import Word
 from pixelrag.corpus.shards import TEXT, page_of
 from pixelrag.corpus.unit_tables import UnitTables
 from pixelrag.engine import local
@@ -25,6 +27,8 @@ from pixelrag.types import Content, UserError
 if TYPE_CHECKING:
     pass
 
+log = logging.getLogger(__name__)
+
 
 class Searcher:
     def __init__(self, spec: RunSpec) -> None:
@@ -36,7 +40,8 @@ class Searcher:
         }
         if not able:
             raise UserError(f"None of the systems {', '.join(graph.systems)} can search. Try systems=pixel.")
-        self.name = next(name for name in ("pixel_tuned", "pixel", *able) if name in able)
+        preferred = ["pixel_tuned", "pixel", next(iter(able)).partition("@")[0]]
+        self.name = next(name for wanted in preferred for name in able if name.partition("@")[0] == wanted)
         self._graph, self.system, self._context = graph, able[self.name], graph.context
         retriever = graph.retriever(self.system)
         local.provide(retriever, self._context)
@@ -97,15 +102,17 @@ class Searcher:
             with showing.open(self._context, [row for row in rows if row]) as show:
                 evidence = [show(hit.id) for hit in hits]
         reply, _, shown = self._graph.reading(self.system).read(session, asked, evidence, [hit.score for hit in hits])
-        with self._reading:  # PDFium takes one caller at a time
+        with self._reading:  # each may start a browser
             cited = Hits(self._cited(hit, reply.text, asked.text) for hit in hits[:shown])
         return Answer(reply.text, cited, reply.input_tokens, reply.output_tokens)
 
     def _cited(self, hit: Hit, answer: str, question: str) -> Hit:
-        units = self.tables.stage
-        words = (
-            units.words(self._context).within(page_of(hit.id), hit.box) if isinstance(units, Render) and hit.box else []
-        )
+        units, words = self.tables.stage, list[Word]()
+        if isinstance(units, Render) and hit.box:
+            try:
+                words = units.words(self._context).within(page_of(hit.id), hit.box)
+            except (UserError, KeyError, OSError) as error:  # the file may have gone, and the answer still stands
+                log.warning("%s is cited without outlines: %s", hit.source, error)
         texts = hit.text.split() if hit.text else [word.text for word in words]
         run = supporting(answer, question, texts)
         quote = " ".join(texts[run.start : run.stop]) or None

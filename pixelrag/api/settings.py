@@ -10,13 +10,14 @@ from typing import Any
 import yaml
 
 from pixelrag.engine.files import read_json
-from pixelrag.evaluation.evaluate import CONFIG
+from pixelrag.evaluation.evaluate import CONFIG, Evaluate
 from pixelrag.pipeline.settings import defaults, validated
 from pixelrag.pipeline.specs import RunSpec, overlay
 from pixelrag.types import UserError
 
 Config = dict[str, Any]
 
+OF_ONE_COMMAND = ("format", "executor", "device", "workers", "batch_size", "retry_failed", "serve", "search", "run")
 REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 
 
@@ -29,7 +30,10 @@ def fresh_spec(models: str, changes: Mapping[str, Any]) -> RunSpec:
 def stored_spec(run: Path, changes: Mapping[str, Any]) -> RunSpec:
     if not (run / CONFIG).is_file():
         raise UserError(f"{run} is not a run folder, as it has no {CONFIG}. `pixelrag run` prints its folder last.")
-    config = overlay(_preset("systems.yaml"), read_json(run / CONFIG)) | {"store": str(run.resolve().parents[1])}
+    stored = {name: value for name, value in read_json(run / CONFIG).items() if name not in OF_ONE_COMMAND}
+    config = overlay(_preset("systems.yaml"), stored)
+    if run.resolve().parent.name == Evaluate.name:  # the store may have moved, or else this is a copy
+        config["store"] = str(run.resolve().parents[1])
     return validated(overlay(config, _without_groups(changes)))
 
 

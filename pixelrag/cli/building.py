@@ -84,6 +84,8 @@ def _submit(graph: SweepGraph) -> bool:
         for job in jobs:
             remark = "already in the queue" if job.earlier else f"an array of {job.tasks}" if job.tasks else ""
             print(f"{job.id:>9}  {job.stage.name:9} {job.stage.key}  {remark}".rstrip())
+    if all(state in ("cached", "retry") for _, state in plan(graph.all_targets, graph.context)):
+        log.info("These only try failures again. Add retry_failed=false to have the result as it stands.")
     log.info("`pixelrag status` follows them. When they have ended, this command prints the result, which will be in:")
     _print_folders(graph)
     return True

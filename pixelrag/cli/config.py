@@ -34,8 +34,10 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
     for key in (override.partition("=")[0].lstrip("+") for override in overrides):
         if key in GROUPS and key != "reader":
             raise UserError(f"run= takes its {key} from that run. Leave out {key}=, or change single keys.")
+        if key.partition(".")[0] not in config:
+            raise unknown_key(key)
         path = ("reader.backend" if key == "reader" else key).split(".")
-        value = reduce(lambda section, name: section[name], path, config)
+        value = reduce(lambda section, name: section.get(name), path, config)
         changes = overlay(changes, reduce(lambda inner, name: {name: inner}, reversed(path), value))
     return stored_spec(Path(config["run"]).expanduser(), changes)
 

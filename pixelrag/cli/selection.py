@@ -1,14 +1,13 @@
 """What a command line selects: one config, a sweep over several, or a target from the paper."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from pixelrag.cli.config import composed, load_config, resolved
 from pixelrag.cli.multirun import load_points
 from pixelrag.demo.files import write_demo
 from pixelrag.pipeline.paper.reproduce import Config, Configs, points_for
-from pixelrag.pipeline.settings import validated
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.pipeline.sweep import Point, SweepGraph, compare_points
 
@@ -43,12 +42,12 @@ class Selection:
         if not self.target:
             return SweepGraph(points, stage, compare_points if self.multirun else None)
 
-        @cache
-        def config(benchmark: str | None) -> Config:
-            return resolved(
-                composed([*self.overrides, *([f"benchmark={benchmark}"] if benchmark else [])], self.config_dir)
-            )
-
         chosen = bool(self.spec.questions.path) or any(own.startswith("benchmark=") for own in self.overrides)
-        points, filling = points_for(self.target, Configs(config, validated, chosen), keep_pending=keep_pending)
+        ours = Configs(cache(partial(_composed, self.overrides, self.config_dir)), chosen)
+        paper = Configs(cache(partial(_composed, ["experiment=paper"], None)), False)
+        points, filling = points_for(self.target, ours, paper, keep_pending=keep_pending)
         return SweepGraph(points, "evaluate", filling)
+
+
+def _composed(overrides: list[str], config_dir: Path | None, benchmark: str | None) -> Config:
+    return resolved(composed([*overrides, *([f"benchmark={benchmark}"] if benchmark else [])], config_dir))

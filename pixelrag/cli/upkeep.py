@@ -1,7 +1,9 @@
 """Commands that look after a store and its jobs. Given a corpus, a sweep or a target, they keep to its artefacts."""
 
 import json
+import shutil
 from collections import Counter
+from contextlib import nullcontext
 
 from pixelrag.cli.selection import Selection
 from pixelrag.engine import garbage
@@ -27,7 +29,7 @@ def status(selection: Selection) -> None:
     for one in found:
         if selection.names_work or one.state != "done":
             jobs = f"job {', '.join(one.jobs)}" if one.jobs else ""
-            print(f"{one.stage:9} {one.key}  {one.state:8} {'  '.join(filter(None, [one.progress, jobs]))}".rstrip())
+            print(f"{one.stage:9} {one.key}  {one.state:9} {'  '.join(filter(None, [one.progress, jobs]))}".rstrip())
         if one.log:
             print(f"    {one.log}", *(f"    | {line}" for line in one.tail), sep="\n")
     counts = Counter(one.state for one in found)
@@ -44,22 +46,27 @@ def cancel(selection: Selection) -> None:
     others = len({job.id for job in jobs} - own.keys())
     print(
         f"Cancelled {len(own)} jobs"
-        + (f", and left {others} of other users." if others else ". Finished work is kept.")
+        + (
+            f", but not {others} of other users. Any that wait for yours will be cancelled too."
+            if others
+            else ". Finished work is kept."
+        )
     )
 
 
 def collect_garbage(selection: Selection, *, delete: bool) -> None:
     store, needed = Store(selection.spec.store), None
     if selection.names_work:
-        graph = selection.graph()
+        graph = selection.graph(keep_pending=True)
         graph.raise_failures()
         if absent := [item for item in inputs_of(graph.all_targets) if item.identity() is None]:
             raise UserError(f"{absent[0]} is not here, so what this config needs cannot be known. Nothing was deleted.")
         needed = _labels(graph)
-    found = garbage.find_garbage(store, needed)
-    size = f"{len(found):,} folders, which hold {garbage.bytes_freed(found) / 1e6:,.1f} MB"
-    for item in found:
-        print(f"{item.path.relative_to(store.root)}  {item.reason}")
-    if delete:
-        garbage.delete(store, found)
+    with garbage.undisturbed(store) if delete else nullcontext():
+        found = garbage.find_garbage(store, needed)
+        size = f"{len(found):,} folders, which hold {garbage.bytes_freed(found) / 1e6:,.1f} MB"
+        for item in found:
+            print(f"{item.path.relative_to(store.root)}  {item.reason}")
+            if delete:
+                shutil.rmtree(item.path)
     print(f"Deleted {size}." if delete else f"--delete would delete these {size}." if found else "Nothing to delete.")

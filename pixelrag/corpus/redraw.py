@@ -42,8 +42,10 @@ class RedrawnTiles(UnitStore):
         with self._one_at_a_time:
             stand_in, page_id = self._stand_in(shard), page_of(ids[0])
             name = stand_in["sources"][page_id]
-            page, source = self._pages_at(name)[page_id]
             try:
+                if page_id not in self._pages_at(name):
+                    raise PageError("it is no longer in the corpus")
+                page, source = self._pages_at(name)[page_id]
                 images = self._renderer.redraw(page, source, [stand_in["boxes"][unit] for unit in ids])
             except PageError as error:
                 raise UserError(

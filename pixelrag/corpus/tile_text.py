@@ -53,9 +53,7 @@ class TileWords:
 
     def _lay_out(self, page_ids: Sequence[str], workers: int) -> None:
         pages = sorted(select_rows(self.folder / PAGES, PageRow, "page_id", page_ids), key=lambda page: page.source)
-        # Threads suit pages that a browser lays out. PDFium takes one caller at a time.
-        shares = [[page for page in pages if page.number is None][start::workers] for start in range(workers)]
-        shares[0] += [page for page in pages if page.number is not None]
+        shares = [pages[start::workers] for start in range(workers)]
         with tqdm(
             total=len(pages), desc="words", unit="page", leave=False, mininterval=1, disable=len(pages) < 2
         ) as bar:

@@ -84,4 +84,6 @@ class CorpusStage(UnitStage):
             raise UserError(
                 f"The corpus is empty: none of the {outcome.counts['pages']} pages in {self.corpus} gave any "
                 f"{self.noun}. Check that they have content, or leave out the systems that use {self.noun}."
+                + " Scans need chunks.parser=ocr."
+                * (self.noun == "chunks")
             )

@@ -1,11 +1,13 @@
 """What can be deleted from a store. `.cache` is left alone, since replies in it were paid for."""
 
-import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+
+from filelock import FileLock
 
 from pixelrag.engine.slurm.queue import queued
 from pixelrag.engine.status import is_locked, listed_parts
@@ -20,9 +22,10 @@ class Garbage:
 
 
 def find_garbage(store: Store, needed: Collection[str] | None) -> list[Garbage]:
-    """`needed` has the `<stage>-<key>` of all that must stay. Without it, every finished artefact does."""
+    """`needed` has the `<stage>-<key>` of all that must stay. Without it, every artefact does, finished or not."""
     finished = {f"{folder.parent.name}-{folder.name}": folder for folder in store.artefacts()}
-    kept = {*(finished if needed is None else needed), *(job.artefact for job in queued(store))}
+    begun = [folder.name for folder in store.unfinished() if folder.parent == store.work]
+    kept = {*([*finished, *begun] if needed is None else needed), *(job.artefact for job in queued(store))}
     return [
         *(Garbage(folder, "not needed by this config") for label, folder in finished.items() if label not in kept),
         *(
@@ -55,8 +58,11 @@ def bytes_freed(garbage: Collection[Garbage]) -> int:
     return sum({stat.st_ino: stat.st_size for stat in stats if links[stat.st_ino] == stat.st_nlink}.values())
 
 
-def delete(store: Store, garbage: Collection[Garbage]) -> None:
-    if queued(store) or any(map(is_locked, chain(store.work.glob("*.lock"), store.work.glob("parts/*.lock")))):
-        raise UserError("Something is being built in this store, so nothing was deleted. See `pixelrag status`.")
-    for item in garbage:
-        shutil.rmtree(item.path)
+@contextmanager
+def undisturbed(store: Store) -> Iterator[None]:
+    """Refuses while anything is being built, and holds back submissions."""
+    with FileLock(store.submissions):
+        locks = chain(store.work.glob("*.lock"), store.work.glob("parts/*.lock"))
+        if queued(store) or any(map(is_locked, locks)):
+            raise UserError("Something is being built in this store, so nothing was deleted. See `pixelrag status`.")
+        yield

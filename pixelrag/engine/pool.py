@@ -58,7 +58,8 @@ def build_in_pool(shelves: list[Shelf], parts: list[Part], advance: Advance) -> 
 def _work(shelf: Shelf, todo: "Queue[Part | None]", reports: "Queue[Any]") -> None:
     """Reports progress as numbers, then None for success or an exception."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    for stop in (signal.SIGTERM, signal.SIGUSR2):  # a scheduler warns every process of a job
+        signal.signal(stop, lambda *_: sys.exit(1))
     threading.Thread(target=follow_parent, daemon=True).start()
     try:
         shelf.fill(iter(todo.get, None), reports.put)

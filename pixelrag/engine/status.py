@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from pixelrag.engine.files import read_json
 from pixelrag.engine.parts import LISTING
-from pixelrag.engine.slurm.queue import QueuedJob, queued
+from pixelrag.engine.slurm.queue import QueuedJob, last_submitted, queued
 from pixelrag.engine.store import Store
 
 TAIL_LINES, TAIL_BYTES = 12, 16_384
@@ -23,7 +23,7 @@ class Status:
     stage: str
     key: str
     state: str
-    """`done`, `running`, `queued`, `failed`, `stopped` (begun, and in no queue), or `todo`."""
+    """`done`, `running`, `queued`, `failed`, `cancelled` (while queued), `stopped` (in no queue), or `todo`."""
     progress: str = ""
     jobs: tuple[str, ...] = ()
     log: str | None = None
@@ -53,11 +53,14 @@ def _status(store: Store, label: str, jobs: list[QueuedJob]) -> Status:
         return Status(stage, key, "queued", f"{progress} ({reason})".strip(), ids)
     if manifest := store.manifest(stage, key):
         return Status(stage, key, "done", f"{len(manifest.failures):,} failures" if manifest.failures else "")
-    if logs := sorted((store.jobs / label).glob("*_log.out")):
+    last = last_submitted(store, label)
+    if logs := sorted(log for job in last for log in (store.jobs / label).glob(f"{job}_*_log.out")):
         # An array's task says more than the job that then found a part missing.
         tails = {log: _tail(log) for log in logs}
         log = max(logs, key=lambda log: (any(map(TROUBLE.search, tails[log])), log.name.count("_")))
         return Status(stage, key, "failed", progress, (), str(log), tails[log])
+    if last:
+        return Status(stage, key, "cancelled", progress)
     return Status(stage, key, "stopped" if (store.work / label).exists() else "todo", progress)
 
 

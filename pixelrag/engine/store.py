@@ -115,6 +115,11 @@ class Store:
     def jobs(self) -> Path:
         return self.root / ".jobs"
 
+    @property
+    def submissions(self) -> Path:
+        """The lock that is held while jobs are submitted."""
+        return self.jobs / "submitting.lock"
+
     def artefacts(self) -> list[Path]:
         return sorted(manifest.parent for manifest in self.root.glob(f"[!.]*/{ANY_KEY}/{MANIFEST}"))
 

@@ -1,6 +1,7 @@
 """Which system to use, from questions that were written from tiles and from text."""
 
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 from pixelrag.evaluation.table import Results, heading
@@ -20,19 +21,27 @@ def recommend(results: Results, units: Mapping[str, str]) -> dict[str, Any] | No
         return None
     read = any(entry["accuracy"] is not None for entry in entries.values())
     metric, count = ("accuracy", "n_read") if read else (f"recall@{results['k']}", "n_recall")
-    entries = {name: entry for name, entry in entries.items() if entry[metric] is not None}
+    units = {name.partition("@")[0]: kind for name, kind in units.items()}
+    entries = _over_seeds({name: entry for name, entry in entries.items() if entry[metric] is not None})
+    beaten = {pair["worse"] for pair in results["comparisons"] if pair["metric"] == metric and pair["established"]}
 
     def undetermined(reason: str) -> dict[str, Any]:
         priced = {name: entry["input_tokens"] for name, entry in entries.items() if entry["input_tokens"] is not None}
-        cheapest = min(priced, key=priced.__getitem__, default=None)
-        hint = f" The cheapest is {cheapest}{_cost(entries[cheapest])}." if cheapest else ""
+        cheapest = min((name for name in priced if name not in beaten), key=priced.__getitem__, default=None)
+        hint = (
+            f" Of those that are not known to be worse, the cheapest is {cheapest}{_cost(entries[cheapest])}."
+            if cheapest
+            else ""
+        )
         return {"system": None, "metric": metric, "text": f"Verdict: undetermined, as {reason}.{hint}"}
 
     if len({units[name] for name in entries}) < 2:
         return undetermined("a pixel system and a text system were not both scored")
     halves = [entry["by_origin"].get(origin, {}).get(count, 0) for entry in entries.values() for origin in ORIGINS]
     if min(halves) < FEWEST_PER_HALF:
-        return undetermined(f"one half has only {min(halves)} scored questions, and each needs {FEWEST_PER_HALF}")
+        return undetermined(
+            f"one half has only {min(halves)} scored questions, and each needs {FEWEST_PER_HALF}; raise verdict.questions"
+        )
     best = max(entries, key=lambda name: (entries[name][metric], -(entries[name]["input_tokens"] or 0)))
     rivals = sorted((name for name in entries if units[name] != units[best]), key=lambda name: -entries[name][metric])
     leads = {
@@ -52,6 +61,20 @@ def recommend(results: Results, units: Mapping[str, str]) -> dict[str, Any] | No
         f"{_cost(entries[rivals[0]])}, and behind in neither half of the questions."
     )
     return {"system": best, "metric": metric, "text": text}
+
+
+def _over_seeds(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """A system's seeds compete as their mean, as they do in the comparisons."""
+
+    def mean(values: list[Any]) -> Any:
+        if all(isinstance(value, dict) for value in values):
+            return {key: mean([value.get(key) for value in values]) for key in values[0]}
+        return fmean(values) if len(values) > 1 and all(isinstance(value, float) for value in values) else values[0]
+
+    groups: dict[str, list[Any]] = {}
+    for name, entry in entries.items():
+        groups.setdefault(name.partition("@")[0], []).append(entry)
+    return {name: mean(own) for name, own in groups.items()}
 
 
 def _cost(entry: Mapping[str, Any]) -> str:

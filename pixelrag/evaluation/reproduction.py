@@ -63,6 +63,8 @@ class Reproduction(Stage):
             figure = cost_figure(
                 [cell for cell in drawn if cell[across] is not None], across, f"{heading(across)} per question"
             )
+            if any(cell["reasons"] for cell in drawn):
+                figure.suptitle("Not comparable with the paper's: see the notes", fontsize=10)
             figure.savefig(job.output / "figure.pdf", metadata={"CreationDate": None})
             plot = data_uri("image/svg+xml", as_svg(figure))
         page = render_template(
@@ -87,10 +89,12 @@ def _cell(context: Context, claim: Claim, entry: Mapping[str, Any] | None) -> di
             entry = entry["by_evidence"].get(claim.kind) or entry["by_evidence"].get(KINDS.get(claim.kind))
         ours, interval = _measured(entry, claim.measure) if entry else (None, None)
         reasons = reasons if ours is not None else ["no question counted towards it"]
-    if ours is None or claim.published is None:
+    if ours is not None and reasons:
+        verdict = "not comparable"
+    elif ours is None or claim.published is None:
         verdict = ""
-    elif reasons or interval is None:
-        verdict = "not comparable" if reasons else "no interval"
+    elif interval is None:
+        verdict = "no interval"
     else:
         verdict = "agrees" if interval[0] <= claim.published <= interval[1] else "differs"
     low, high = interval or (None, None)

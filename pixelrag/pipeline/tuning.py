@@ -89,6 +89,10 @@ class TuningGraph:
     def _drafts(self, name: str, negatives: int, filtered: bool) -> Drafts:
         inputs, system, spec = self.inputs, self.system, self.system.pairs
         if rows := self.sources[name].rows:
+            if negatives and filtered and spec.false_negatives == "none":
+                raise UserError(
+                    "Published rows come with filtered negatives, so pairs.false_negatives=none needs a corpus."
+                )
             return Imported(RowFiles(rows, inputs.store.cache, f"{_section(name)}.rows"))
         drafts = self.checked(self._first_drafts(name))
         if not negatives:

@@ -33,7 +33,9 @@ class Reading(Bundle):
 
     def read(self, session: Session, asked: Content, evidence: Sequence[Content], scores: Sequence[float]) -> Read:
         if self.budget:
-            evidence = within_budget(evidence, self.budget, session.model.image_grid())
+            pictured = [asked] if asked.image else []  # the question's own picture is paid for first
+            fitted = within_budget([*pictured, *evidence], self.budget, session.model.image_grid())
+            asked, evidence = replace(asked, image=fitted[0].image if pictured else None), fitted[len(pictured) :]
         count = len(evidence)
         if self.manner == "joined" and (images := [item.image for item in evidence if item.image]):
             evidence = [Content(image=join_images(images, across=True))]

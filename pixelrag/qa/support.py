@@ -13,7 +13,8 @@ COMMON = frozenset("a an and are as at by for from in is it no not of on or that
 def supporting(answer: str, question: str, evidence: Sequence[str]) -> range:
     """The positions of the run of words that has most of what the answer adds to the question.
 
-    Of equal runs, the one with most of the question's words near it. Empty unless it has half of what was added.
+    Of equal runs, the one with most of the question's words near it. Empty unless it has over half of what was
+    added, and every number in that.
     """
     asked = {*words(question)} - COMMON
     said = words(final_answer(answer), keep_articles=True)
@@ -28,7 +29,8 @@ def supporting(answer: str, question: str, evidence: Sequence[str]) -> range:
         return len(news.intersection(tokens[run.start : run.stop])), len(asked.intersection(near))
 
     best = max(_runs(said, tokens, news), key=merit, default=None)
-    if best is None or 2 * merit(best)[0] < len(news):
+    missing = news.difference(tokens[best.start : best.stop]) if best else news
+    if best is None or 2 * len(missing) >= len(news) or any(word[-1].isdigit() for word in missing):
         return range(0)
     return range(places[best.start], places[best.stop - 1] + 1)
 

@@ -69,13 +69,17 @@ class Service:
 
     async def ask(self, request: Request) -> Response:
         body = await self.guard.body(request, AskRequest)
+        if self.spec.reader.backend == "none":
+            raise UserError("This server has no reader.")
         count, asked = self.searcher.count(body.k), await asyncio.to_thread(content_of, body.question, body.image)
         [found] = await self.batcher.find([asked], Options())
+        hits = self.searcher.hits(found, count)
         async with self._asking:
             try:
-                answer = await asyncio.to_thread(self.searcher.answer, asked, self.searcher.hits(found, count))
-            except ChatError as error:
-                raise HTTPException(502, f"The reader failed: {error}") from None
+                answer = await asyncio.to_thread(self.searcher.answer, asked, hits)
+            except (ChatError, UserError) as error:  # it may name the reader's address, or what has been spent
+                log.warning("/ask failed: %s", error)
+                raise HTTPException(503, "The reader gave no answer. The server's log says why.") from None
         return JSONResponse(answer.as_dict() | {"citations": list(map(self.catalogue.describe, answer.citations))})
 
     async def reconstruct(self, request: Request) -> Response:

@@ -18,7 +18,8 @@ from pixelrag.qa.questions import EDITABLE, QUESTIONS, GoldQuestion, Questions
 from pixelrag.synthesis.written import Written
 from pixelrag.types import Content, UserError
 
-QUESTION = re.compile(r"^\W*(?:\d+[.)]|(?:question|q)\W*:)?[\s*]*(.{8,}?[?\uff1f\u061f])", re.IGNORECASE | re.MULTILINE)
+LEAD_IN = r"[ \t*#>-]*(?:\d+[.)] +)?(?:(?:q|here is[^:?\n]*|question)[ \d*]*:)?[ \t*]*"
+QUESTION = re.compile(rf"^{LEAD_IN}(.{{3,}}[?\uff1f\u061f])", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)

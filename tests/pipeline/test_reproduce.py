@@ -46,7 +46,7 @@ def test_every_target_runs_at_tiny_size_and_claims_no_agreement(cli, small, targ
     assert [cell["published"] for cell in cells] == [cell.published for cell in cells_of(target)]
     ran = [cell for cell in cells if cell["ours"] is not None]
     assert ran and all(cell["reasons"] and not cell["verdict"] for cell in cells if cell["ours"] is None)
-    assert all(cell["verdict"] == ("" if cell["published"] is None else "not comparable") for cell in ran)
+    assert all(cell["verdict"] == "not comparable" for cell in ran)
     assert (folder / "figure.pdf").exists() == target.startswith("figure")
     if target in ("table1", "table3", "table4", "table6", "table16", "figure4", "figure5"):
         assert {cell["row"] for cell in ran} == {cell["row"] for cell in cells}
@@ -81,7 +81,26 @@ def test_every_target_can_be_planned_at_full_size_before_any_download(experiment
         assert plan(graph.all_targets, graph.context)[-1][1] == "pending"
         if experiment == "paper":
             reasons = {reason for claim in graph.summary().claims for reason in claim.reasons}
-            assert all("not released" in reason or "reproduce.readers" in reason for reason in reasons), reasons
+            expected = r"not released|reproduce.readers" + {"figure4": "|reader is", "visrag": "|encoder is"}.get(
+                target, ""
+            )
+            assert all(re.search(expected, reason) for reason in reasons), reasons
+
+
+@pytest.mark.parametrize(
+    ("target", "override", "reason"),
+    [
+        ("table3", "index.nprobe=1", "index.nprobe"),
+        ("table3", "+system.text.chunks.tokens=64", "chunks.tokens"),
+        ("table2", "system.pixel_tuned.adapter=me/mine", "the adapter is me/mine"),
+        ("table4", "+system.filtered.train.steps=1", "train.steps"),
+        ("table4", "train.rows=rows.jsonl", "come with filtered negatives"),
+        ("figure5", "benchmark=nq", "not simpleqa"),
+    ],
+)
+def test_a_changed_setting_is_named(target, override, reason, tmp_path):
+    graph = Selection(["experiment=paper", f"store={tmp_path}", override], None, target=target).graph(keep_pending=True)
+    assert any(reason in own for claim in graph.summary().claims for own in claim.reasons)
 
 
 def test_the_papers_plan_has_its_size_and_names_its_rates(cli):

@@ -37,6 +37,14 @@ def test_gc_deletes_nothing_for_a_corpus_that_is_not_there(cli, refusal, pages):
     assert folder.exists()
 
 
+def test_gc_keeps_unfinished_work_unless_a_config_disowns_it(cli, pages, store):
+    (checkpoint := store / ".work" / f"train-{'a' * 20}" / "scratch").mkdir(parents=True)
+    cli("gc", "--delete")
+    assert checkpoint.exists()
+    cli("gc", *pages, "--delete")
+    assert not checkpoint.exists()
+
+
 def test_status_works_without_a_scheduler(cli, pages):
     cli("chunk", *pages)
     cli("status", *pages, "format=json")

@@ -58,7 +58,7 @@ def test_after_a_killed_task_the_same_command_builds_only_its_part(cli, cluster,
     cluster.drain()
     found = states(cli, *steered)
     assert (found["chunk"]["state"], found["chunk"]["progress"]) == ("failed", "3 of 4 parts")
-    assert "Killed" in found["chunk"]["tail"][-1] and found["index"]["state"] == "todo"
+    assert "Killed" in found["chunk"]["tail"][-1] and found["index"]["state"] == "cancelled"
 
     (control / "die").unlink()
     (control / "log").unlink()
@@ -99,6 +99,14 @@ def test_a_warned_array_task_requeues_itself_alone(cli, cluster, steered, contro
     (control / "wait").unlink()
     cluster.drain()
     assert folder.exists() and log.read_text().count("Starting with") == 2
+
+
+def test_jobs_do_not_inherit_the_allocation_that_they_were_submitted_from(cli, cluster, steered, monkeypatch):
+    monkeypatch.setenv("SLURM_CPU_BIND", "quiet,mask_cpu:0x100000")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "999999")
+    folder = cli("chunk", *steered, *cluster.overrides, "slurm.cpu.nodes=1")
+    cluster.drain()
+    assert folder.exists()
 
 
 def test_a_job_refuses_a_corpus_that_changed_while_it_waited(cli, cluster, steered, tmp_path):

@@ -1,9 +1,11 @@
 """search, ask and the Python interface."""
 
+import io
 import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -17,7 +19,8 @@ from pixelrag.corpus.rendering.renderer import Renderer
 from pixelrag.pipeline.graph import Graph
 from pixelrag.pipeline.settings import validated
 from pixelrag.qa.support import supporting
-from tests.helpers import read_json, write_jsonl
+from pixelrag.types import open_picture
+from tests.helpers import image_file, read_json, write_jsonl
 from tests.usage.conftest import write_pdf
 
 
@@ -89,16 +92,17 @@ def test_a_finished_run_is_searched_as_it_was_scored(cli, refusal, documents, tm
     assert list(pixelrag.load_results(folder).system) == ["text", "bm25", "pixel"]
 
 
-def test_python_needs_no_hydra_and_hits_display_as_images(documents, store):
+def test_a_plain_script_needs_no_hydra_and_hits_display_as_images(documents, store, tmp_path):
     program = f"""
 import sys, pixelrag
-with pixelrag.build({str(documents)!r}, models="tiny", store={str(store)!r}, workers=1) as collection:
+with pixelrag.build({str(documents)!r}, models="tiny", store={str(store)!r}, workers=2) as collection:
     hits = collection.search("bees", k=10)
     assert isinstance(collection.ask("Who?", k=1).text, str)
 assert hits[0]._repr_png_().startswith(b"\\x89PNG") and hits._repr_html_().count("<img") == len(hits) == 7
 assert not {{"hydra", "omegaconf"}} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    (tmp_path / "script.py").write_text(program)
+    subprocess.run([sys.executable, tmp_path / "script.py"], check=True)
 
 
 @pytest.mark.parametrize("models", ["paper", "small", "tiny", "visrag"])
@@ -114,6 +118,22 @@ def test_a_stored_config_gives_the_same_run(study):
     own = "+system.own={units:chunks,encoder:{_target_:tests.pipeline.plugins.Letters}}"
     spec = load_config([*study, own, f"systems=[own,{','.join(names)}]"])
     assert Graph(validated(json.loads(json.dumps(spec.as_config())))).evaluate().key == Graph(spec).evaluate().key
+
+
+def test_a_transparent_picture_is_put_on_white_as_the_corpus_is():
+    picture = open_picture(io.BytesIO(image_file(Image.new("RGBA", (40, 40)))))
+    assert picture.getcolors() == [(1600, (255, 255, 255))]
+
+
+def test_threads_may_redraw_pdfs_and_ask_at_once(documents, server, store):
+    reader = {"backend": "openai", "base_url": f"http://127.0.0.1:{server.server_port}/v1", "model": "scripted"}
+    with pixelrag.build(
+        documents / "report.pdf", models="tiny", store=store, tiles={"keep": False}, reader=reader
+    ) as pdf:
+        hit = pdf.search("revenue")[0]
+        with ThreadPoolExecutor(4) as pool:
+            sizes = pool.map(lambda turn: (hit if turn % 2 else pdf.ask("What?").citations[0]).image().size, range(40))
+            assert set(sizes) == {(875, 1094)}
 
 
 def test_mistakes_in_python(documents, store):
@@ -136,6 +156,8 @@ def test_mistakes_in_python(documents, store):
         ("Answer: 1,911", "1911."),
         ("Bank of Norland", "Bank of Norland"),
         ("Somebody else entirely, not Voss", ""),
+        ("Ada Lovelace", ""),
+        ("Ada Voss in 1912", ""),
         ("yes", ""),
         ("", ""),
     ],

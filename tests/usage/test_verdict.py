@@ -5,6 +5,7 @@ import re
 import pytest
 
 from pixelrag.evaluation.recommendation import recommend
+from pixelrag.synthesis.posed import QUESTION
 from tests.chat_server import pieces, text_of
 from tests.helpers import block, html, read_json, read_jsonl, write_files, write_jsonl
 
@@ -74,8 +75,16 @@ def test_a_lead_must_be_established_and_hold_in_both_halves(pixel, established, 
     lead = {"metric": "accuracy", "better": "pixel", "worse": "text", "difference": 0.3, "interval": [0.1, 0.5]}
     results = {
         "k": 3,
-        "systems": {"pixel": entry(pixel, 900), "text": entry((0.4, 0.6), 500)},
+        "systems": {"pixel@0": entry(pixel, 800.0), "pixel@1": entry(pixel, 1000.0), "text": entry((0.4, 0.6), 500)},
         "comparisons": [lead | {"p_holm": 0.01, "established": established}],
     }
-    advice = recommend(results, {"pixel": "tiles", "text": "chunks"})
+    advice = recommend(results, {"pixel@0": "tiles", "pixel@1": "tiles", "text": "chunks"})
     assert advice["system"] == winner and words in advice["text"]
+
+
+@pytest.mark.parametrize(
+    "question", ["1.5 million live where?", "$5 buys what?", 'Who wrote "What Is Life?" in 1944?', "谁建了海堤\uff1f"]
+)
+@pytest.mark.parametrize("lead_in", ["", "1. ", "**Question 1:** ", "Sure.\nHere is a question on it: "])
+def test_a_question_is_taken_whole_from_its_reply(question, lead_in):
+    assert QUESTION.search(f"{lead_in}{question} That is all.")[1] == question

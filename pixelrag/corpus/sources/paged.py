@@ -3,6 +3,8 @@
 import atexit
 import gc
 import io
+import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,14 +12,20 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from pixelrag.corpus.pages import PDF, Page, PageError, Resource
+from pixelrag.types import upright_on_white
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_PDFIUM = threading.RLock()
+"""It crashes if two threads are in it. A fork waits for it, so that the child finds it free."""
+os.register_at_fork(before=_PDFIUM.acquire, after_in_parent=_PDFIUM.release, after_in_child=_PDFIUM.release)
+
 
 def count_pages(content: Resource) -> int:
     if content.media_type == PDF:
-        return len(_open_pdf(content))
+        with _PDFIUM:
+            return len(_open_pdf(content))
     with _opened_image(content) as image:
         return getattr(image, "n_frames", 1) if image.format == "TIFF" else 1  # other formats' frames are animation
 
@@ -28,7 +36,7 @@ def pdf_page(page: Page) -> Iterator[Any]:
 
     assert page.number is not None
     try:
-        with closing(_open_pdf(page.content)[page.number - 1]) as opened:
+        with _PDFIUM, closing(_open_pdf(page.content)[page.number - 1]) as opened:
             yield opened
     except PdfiumError as error:
         raise PageError(f"page {page.number} is damaged: {error}") from error
@@ -40,15 +48,9 @@ def pdf_text(page: Page) -> str:
 
 
 def load_image(page: Page) -> "Image":
-    """Upright, in RGB, on white."""
-    from PIL import Image, ImageOps
-
     with _opened_image(page.content) as opened:
         opened.seek((page.number or 1) - 1)
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I;16"):
-            image = image.point(lambda value: value / 256)  # converting would clip it to white
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+        return upright_on_white(opened)
 
 
 @lru_cache(maxsize=1)

@@ -7,12 +7,14 @@ import subprocess
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from pixelrag.engine.files import read_json
 from pixelrag.engine.keys import digest
 from pixelrag.engine.store import Store
 from pixelrag.types import UserError
 
 STUCK = re.compile(r"DependencyNeverSatisfied|held", re.IGNORECASE)
 PARTS = "parts"
+LAST = "last.json"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def _tag(store: Store) -> str:
 
 def queued(store: Store) -> list[QueuedJob]:
     """Of every user. There are none where SLURM is absent, or nothing was ever submitted for this store."""
-    if not (store.jobs.exists() and shutil.which("squeue")):
+    if not (any(store.jobs.glob("*-*")) and shutil.which("squeue")):
         return []
     own_name = re.compile(rf"([\w-]+)\.(\w+)\.{_tag(store)}")
     jobs = []
@@ -50,6 +52,12 @@ def queued(store: Store) -> list[QueuedJob]:
         if named := own_name.fullmatch(name):
             jobs.append(QueuedJob(identifier, named[1], named[2] == PARTS, state, reason, user == str(os.getuid())))
     return jobs
+
+
+def last_submitted(store: Store, artefact: str) -> list[str]:
+    """The ids of its latest jobs: any array, then the one that finishes it."""
+    path = store.jobs / artefact / LAST
+    return read_json(path) if path.exists() else []
 
 
 def cancel(ids: Collection[str]) -> None:

@@ -17,7 +17,7 @@ class Resources(Spec):
     partition: Word | None = None
     cpus: PositiveInt = 16
     gpus: NonNegativeInt = 0
-    mem_gb: PositiveInt = 64
+    mem_gb: PositiveInt | None = 64
     minutes: PositiveInt = 720
     nodes: PositiveInt = 8
     """The most that one stage takes: the tasks of an array, or the nodes that train together."""
@@ -52,4 +52,8 @@ class SlurmSpec(Spec):
         """Those of its kind, with what `stages` changes for it."""
         kind = self.train if isinstance(stage, CollectiveStage) else self.gpu if stage.wants_gpu else self.cpu
         own = self.stages.get(stage.name)
-        return kind.model_copy(update=own.model_dump(exclude_unset=True)) if own else kind
+        return (
+            kind.model_copy(update=own.model_dump(exclude_unset=True) | {"options": kind.options | own.options})
+            if own
+            else kind
+        )

@@ -1,6 +1,7 @@
 """Submits what a plan lacks: a job for each artefact, after an array if it has many parts."""
 
 import math
+import os
 import re
 import shlex
 import shutil
@@ -11,14 +12,19 @@ from typing import Any
 
 from filelock import FileLock
 
+from pixelrag.engine.files import write_json
 from pixelrag.engine.parts import Shelf
 from pixelrag.engine.planner import plan
-from pixelrag.engine.slurm.queue import QueuedJob, cancel, job_name, queued
+from pixelrag.engine.slurm.queue import LAST, QueuedJob, cancel, job_name, last_submitted, queued
 from pixelrag.engine.slurm.specs import Resources, SlurmSpec
 from pixelrag.engine.slurm.task import Recipe, Task
 from pixelrag.engine.stage import CollectiveStage, Context, PartedStage, Stage
 from pixelrag.engine.store import Store
 from pixelrag.types import UserError
+
+
+class QueueFullError(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -53,23 +59,20 @@ class Submission:
         parts = self._missing_parts(stage, context) if isinstance(stage, PartedStage) else 0
         live = {job.builds_parts: job for job in self.queue if job.artefact == stage.label and job.will_run}
         # A job that waits for one that has died will never run.
-        awaits_dead_array = parts and True not in live and (self.store.jobs / stage.label / "array").exists()
+        awaits_dead_array = parts and True not in live and len(last_submitted(self.store, stage.label)) > 1
         if False in live and all(job.earlier for job in before) and not awaits_dead_array:
             self.jobs.append(Submitted(live[False].id, stage, earlier=True))
             self._last[stage.key] = self.jobs[-1]
             return
-        folder = self.store.jobs / stage.label
-        if not live:
-            shutil.rmtree(folder, ignore_errors=True)  # so that the logs there are of the last attempt
         at_once = max(resources.gpus, 1) if stage.wants_gpu else resources.cpus
         count = min(math.ceil(parts / at_once), resources.nodes, spec.max_array)
         after = _after(before, failed_too=stage.summarises)
         if count > 1 and isinstance(stage, PartedStage):
             shares = [replace(task, share=(number, count)) for number in range(count)]
             after = _after([self._submit(stage, shares, resources, after, spec)], failed_too=True)
-            (folder / "array").touch()
             task, resources = replace(task, assembles=True), spec.cpu if stage.assembles_cheaply else resources
         self._last[stage.key] = self._submit(stage, [task], resources, after, spec)
+        write_json(self.store.jobs / stage.label / LAST, [job.id for job in self.jobs if job.stage is stage])
 
     def _missing_parts(self, stage: PartedStage, context: Context) -> int:
         if self._before(stage):
@@ -86,9 +89,14 @@ class Submission:
         name = job_name(self.store, stage.label, builds_parts=is_array)
         executor.update_parameters(job_name=name, dependency=after, **_parameters(stage, own, spec))
         try:
-            jobs = executor.submit_array(tasks)
+            with _outside_any_job():
+                jobs = executor.submit_array(tasks)
         except FailedJobError as error:
-            shutil.rmtree(self.store.jobs / stage.label, ignore_errors=True)
+            if "MaxSubmitJob" in str(error):
+                raise QueueFullError(
+                    f"The queue takes no more of your jobs. {len(self.jobs)} were submitted, and they stay. "
+                    "Run the same command later to add the rest."
+                ) from None
             raise UserError(
                 f"SLURM refused the job for {stage.name}, so nothing is left in the queue:\n{str(error).strip()}\n"
                 "Check the `slurm` settings that `pixelrag config` prints."
@@ -105,13 +113,25 @@ def submitting(store: Store) -> Iterator[Submission]:
     if re.search(r"[%\\\n]", str(store.root)):
         raise UserError("SLURM cannot write logs under a path that has %, \\ or a line break. Choose another store.")
     store.jobs.mkdir(parents=True, exist_ok=True)
-    with FileLock(store.jobs / "submitting.lock"):
+    with FileLock(store.submissions):
         submission = Submission(store, queued(store))
         try:
             yield submission
+        except QueueFullError:
+            raise
         except BaseException:
             cancel([job.id for job in reversed(submission.jobs) if not job.earlier])
             raise
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """Jobs inherit the environment, and that of an interactive job would bind them to its cores and memory."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if re.match(r"SRUN_|SLURM_(?!CONF$)", name)}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _after(jobs: Sequence[Submitted], *, failed_too: bool) -> str | None:
@@ -131,7 +151,7 @@ def _parameters(stage: Stage, own: Resources, spec: SlurmSpec) -> dict[str, Any]
         "ntasks_per_node": ranks,
         "cpus_per_task": cpus,
         "gres": ":".join(filter(None, ["gpu", spec.gpu_type, str(own.gpus)])) if own.gpus else None,
-        "mem": f"{own.mem_gb}G",
+        "mem": own.mem_gb and f"{own.mem_gb}G",
         "time": own.minutes,
         "signal_delay_s": min(spec.warning_seconds, own.minutes * 60 // 4),
         "array_parallelism": spec.max_running,

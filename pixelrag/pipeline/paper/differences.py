@@ -2,26 +2,34 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
 
-from pixelrag.corpus.specs import CutSpec, TileSpec
-from pixelrag.engine.stage import keyed
+from pydantic import BaseModel
+
 from pixelrag.models.checkpoint import label_of
-from pixelrag.pipeline.paper.targets import HELD_OUT, MINI, Cell, measure_of
+from pixelrag.pipeline.paper.targets import HELD_OUT, MINI, Cell, measure_of, system_of
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.pipeline.system import SystemSpec
-from pixelrag.training.specs import ReaderRecipeSpec, RecipeSpec
-from pixelrag.types import Spec
+from pixelrag.types import UNKEYED
 
-ENCODER, JUDGE, VERIFIER, INDEX = "Qwen3-VL-Embedding-2B", "gpt-4.1", "gpt-5.1", "IVF4096,Flat"
+ENCODER, ADAPTER = "Qwen3-VL-Embedding-2B", "wiki-screenshot-embedding-lora/lora_vit/ckpt200"
 QUESTIONS = {"nq": 1000, "nq_tables": 1000, "simpleqa": 1000, "mmsearch": 300, "evqa": 749, "livevqa": 6632}
 QUESTIONS |= {"monaco": 1315, MINI: 400}
 WIKIPEDIA, NEWS = 7_134_778, 667_523
-FREE_CHOICES = {"keep", "format", "share_negatives", "mask_duplicates", "learn_temperature", "text_steps"}
-"""They change no result, or the paper and its released code differ in them."""
 UNOBTAINABLE = {
     "livevqa": "the paper's subset of LiveVQA was not released",
     HELD_OUT: "the paper's 500 questions were not released, and it always showed the gold tile",
 }
+FREE = (
+    # They change no result, or are compared apart.
+    *("seed", "adapter", "tiles.keep", "tiles.format", "index.part_gb", "encoder.implementation", "train.corpus.*"),
+    *(f"reader.{name}" for name in ("model", "revision", "backend", "counter", "split_tokens", "seed")),
+    # The paper and its released code differ in these.
+    *(f"train.{name}" for name in ("share_negatives", "mask_duplicates", "learn_temperature", "text_steps")),
+)
+MOST_LISTED = 4
 
 
 def is_model(name: str, paper_name: str) -> bool:
@@ -38,47 +46,71 @@ def expected_counts(cell: Cell) -> dict[str, int]:
     return {"questions": QUESTIONS[cell.data]} | corpus
 
 
-def differences(cell: Cell, spec: RunSpec, system: SystemSpec, *, verified: bool) -> Iterator[str]:
-    """`verified` says whether the paper had a model find the evidence."""
+def differences(cell: Cell, ours: RunSpec, paper: RunSpec) -> Iterator[str]:
+    """`paper` is what `experiment=paper` would run for this cell."""
+    name, is_read = system_of(cell)[0], "@" not in measure_of(cell)
+    system = ours.system[name]
     if cell.data in UNOBTAINABLE:
         yield UNOBTAINABLE[cell.data]
-    elif (spec.questions.benchmark or MINI) != cell.data:
+    elif (ours.questions.benchmark or MINI) != cell.data:
         yield f"the questions are not {cell.data}"
-    if system.units and not is_model(system.encoder.name, ENCODER):
+    if system.units and not is_model(system.encoder.name, "VisRAG-Ret" if name.startswith("visrag") else ENCODER):
         yield f"the encoder is {label_of(system.encoder.name)}"
-    if system.units and cell.data != MINI and not system.published.index and system.index.factory != INDEX:
-        yield f"the index is not {INDEX}"
-    if system.units:
-        yield from _changed("tiles", spec.tiles, TileSpec) if system.units == "tiles" else ()
-        yield from _changed("chunks", spec.chunks, CutSpec) if system.units == "chunks" else ()
-    if system.units == "tiles" and spec.tiles.format == "jpeg":
+    if system.adapter and not system.adapter.endswith(ADAPTER):
+        yield f"the adapter is {label_of(system.adapter)}"
+    if system.units == "tiles" and system.tiles.format == "jpeg":
         yield "tiles are lossy"
-    if system.tuned and not system.adapter:
-        yield from _changed("train", spec.train, RecipeSpec)
-    if verified and (spec.causes.method != "model" or not is_model(spec.causes.verifier.model, VERIFIER)):
-        yield f"evidence was not verified by {VERIFIER}"
-    if "@" not in measure_of(cell):
-        yield from _in_reading(cell, spec, system)
-
-
-def _in_reading(cell: Cell, spec: RunSpec, system: SystemSpec) -> Iterator[str]:
-    if not is_model(system.reader.model, cell.reader):
+    if cell.data.startswith("visrag"):
+        is_read = False  # its readers and encoder settings are its own
+    elif changed := _changed(cell, system, ours, paper, is_read=is_read):
+        yield f"the settings differ in {', '.join(changed[:MOST_LISTED])}{' and more' * (len(changed) > MOST_LISTED)}"
+    verifier = paper.causes.verifier.model
+    if paper.causes.method == "model" and not (
+        ours.causes.method == "model" and is_model(ours.causes.verifier.model, verifier)
+    ):
+        yield f"evidence was not verified by {verifier}"
+    if is_read and not is_model(system.reader.model, cell.reader):
         yield f"the reader is {label_of(system.reader.model)}"
-    if system.reader.sample:
-        yield "only a sample was read"
-    if system.budget.image_tokens and system.shows_images:
-        yield "images were fitted to a budget"
-    if system.reader.adapter:
-        yield "the reader has an adapter"
-    if system.tuned_reader:
-        yield from _changed("train_reader", spec.train_reader, ReaderRecipeSpec)
-    judged = cell.data != "livevqa" and measure_of(cell) != "exact_match" and "tokens" not in cell.metric
-    if judged and (spec.grader != "judge" or not is_model(spec.resolved(spec.judge).model, JUDGE)):
-        yield f"answers were not judged by {JUDGE}"
+    if is_read and measure_of(cell) != "exact_match" and "tokens" not in cell.metric:
+        judged = ours.judge.rubric == paper.judge.rubric and is_model(ours.resolved(ours.judge).model, "gpt-4.1")
+        if ours.grader != paper.grader or (paper.grader == "judge" and not judged):
+            yield f"answers were not graded by {paper.judge.model if paper.grader == 'judge' else paper.grader}"
 
 
-def _changed(name: str, section: Spec, paper: type[Spec]) -> Iterator[str]:
-    """The specs' defaults are the paper's settings."""
-    ours, theirs = keyed(section.narrowed(paper)), keyed(paper())
-    if changed := [f"{name}.{key}" for key in theirs if key not in FREE_CHOICES and ours[key] != theirs[key]]:
-        yield f"the settings differ in {', '.join(changed)}"
+def _changed(cell: Cell, system: SystemSpec, ours: RunSpec, paper: RunSpec, *, is_read: bool) -> list[str]:
+    """Among the settings that this system uses."""
+    used = {
+        "tiles": system.units == "tiles" or system.show,
+        "render": system.units == "tiles",
+        "chunks": system.units == "chunks",
+        "encoder": system.units,
+        "index": system.units and cell.data != MINI,
+        "train": system.tuned and not system.adapter,
+        "pairs": system.tuned and not (system.adapter or system.train.rows),
+        "train_reader": is_read and system.tuned_reader,
+        "agent": system.agentic,
+        **dict.fromkeys(("reader", "budget"), is_read),
+        **dict.fromkeys(("bm25", "fusion", "published"), False),
+    }
+
+    def flat(spec: RunSpec) -> dict[str, Any]:
+        own = spec.system[system_of(cell)[0]]
+        return _flattened(own, "") | _flattened(spec.render, "render.") | _flattened(spec.train_reader, "train_reader.")
+
+    theirs = flat(paper)
+    return [
+        key
+        for key, value in flat(ours).items()
+        if value != theirs.get(key)
+        and used.get(key.partition(".")[0], True)
+        and not any(fnmatch(key, own) for own in FREE)
+    ]
+
+
+def _flattened(spec: BaseModel, prefix: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, field in type(spec).model_fields.items():
+        value = getattr(spec, name)
+        if UNKEYED not in field.metadata and not isinstance(value, Path):
+            found |= _flattened(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else {prefix + name: value}
+    return found

@@ -10,7 +10,8 @@ from pixelrag.pipeline.graph import Graph
 from pixelrag.pipeline.inputs import Made
 from pixelrag.pipeline.paper.differences import differences, expected_counts, is_model
 from pixelrag.pipeline.paper.targets import HELD_OUT, MAIN_READER, MINI, TARGETS, Cell, cells_of, measure_of, system_of
-from pixelrag.pipeline.specs import RunSpec, overlay
+from pixelrag.pipeline.settings import validated
+from pixelrag.pipeline.specs import overlay
 from pixelrag.pipeline.sweep import Point, SweepGraph
 from pixelrag.types import UserError
 
@@ -31,69 +32,67 @@ class Configs:
 
     composed: Callable[[str | None], Config]
     """With a benchmark of this name, or as it was given."""
-    validated: Callable[[Config], RunSpec]
     names_questions: bool
     """Whether the user chose one set of questions, in place of all of the target's."""
 
 
 @dataclass(frozen=True)
 class Filling:
-    """Which point fills each cell, or why none does."""
-
     name: str
-    cells: dict[Cell, int | str]
+    cells: dict[Cell, tuple[int | None, list[str]]]
+    """The point that fills each, and how it departs from the paper; or no point, and why."""
 
     def __call__(self, graph: SweepGraph) -> Reproduction:
-        target, claims = TARGETS[self.name], []
-        for cell, number in self.cells.items():
-            row, column = (
-                text.format(**vars(cell) | {"metric": cell.metric.replace("_", " ")})
-                for text in (target.row, target.column)
-            )
-            named = row, column, cell.published, system_of(cell)[0], measure_of(cell), cell.kind
-            if isinstance(number, str) or (run := graph.runs.get(number)) is None:
-                why = number if isinstance(number, str) else f"it failed: {graph.points[number].error}"
-                claims.append(Claim(*named, None, [why], {}))
-                continue
-            spec = graph.points[number].spec
-            assert spec is not None
-            departures = differences(cell, spec, spec.system[system_of(cell)[0]], verified=self.name == "table14")
-            compared = cell.published is not None
-            claims.append(
-                Claim(*named, run, [*departures] if compared else [], expected_counts(cell) if compared else {})
-            )
+        target, runs, claims = TARGETS[self.name], graph.runs, []
+        for cell, (number, reasons) in self.cells.items():
+            labels = vars(cell) | {"metric": cell.metric.replace("_", " ")}
+            row, column = target.row.format(**labels), target.column.format(**labels)
+            run = None if number is None else runs.get(number)
+            why = reasons if run or number is None else [f"it failed: {graph.points[number].error}"]
+            found = system_of(cell)[0], measure_of(cell), cell.kind, run
+            claims.append(Claim(row, column, cell.published, *found, why, expected_counts(cell)))
         return Reproduction(target.title, target.across, claims)
 
 
-def points_for(name: str, configs: Configs, *, keep_pending: bool = False) -> tuple[list[Point], Filling]:
+def points_for(
+    name: str, configs: Configs, paper: Configs, *, keep_pending: bool = False
+) -> tuple[list[Point], Filling]:
     """One point for each set of questions, reader and k. A system that lacks its means is left out of it."""
     groups: dict[tuple[str, str, int], list[Cell]] = {}
     for cell in (cells := cells_of(name)):
         groups.setdefault((cell.data, cell.reader, cell.k), []).append(cell)
-    points, made, filled = list[Point](), Made(), dict[Cell, int | str]()
+    points, made, filled = list[Point](), Made(), dict[Cell, tuple[int | None, list[str]]]()
     for (data, reader, k), own in groups.items():
         try:
-            config = _with_reader(_with_data(configs, data, [cell.data for cell in cells]), configs, name, reader)
+            config = _config_for(name, own, _with_reader(_with_data(configs, data, cells), name, reader))
         except UserError as reason:
-            filled |= dict.fromkeys(own, str(reason))
+            filled |= dict.fromkeys(own, (None, [str(reason)]))
             continue
-        config = overlay(config, {"k": k, "seeds": [], "title": TARGETS[name].title, "causes": _causes(name, config)})
-        systems = {label: overlay(config["system"][base], changes) for label, base, changes in map(system_of, own)}
-        config["system"] = config["system"] | systems
-        lacks = {label: _lack(configs, config | {"systems": [label]}, made, keep_pending) for label in systems}
-        filled |= {cell: lacks[system_of(cell)[0]] or len(points) for cell in own}
-        if able := [label for label in systems if not lacks[label]]:
-            settings = {"data": data, "reader": reader, "k": str(k)}
-            points.append(Point(settings, configs.validated(config | {"systems": able})))
+        lacks = {label: _lack(config | {"systems": [label]}, made, keep_pending) for label in config["systems"]}
+        filled |= {cell: (None, [lack]) for cell in own if (lack := lacks[system_of(cell)[0]])}
+        if able := [label for label, lack in lacks.items() if not lack]:
+            spec, theirs = (
+                validated(config | {"systems": able}),
+                validated(_config_for(name, own, _with_data(paper, data, cells))),
+            )
+            filled |= {cell: (len(points), [*differences(cell, spec, theirs)]) for cell in own if cell not in filled}
+            points.append(Point({"data": data, "reader": reader, "k": str(k)}, spec))
     if not points:
-        reasons = "".join(f"\n  {reason}" for reason in dict.fromkeys(filled.values()))
+        reasons = "".join(f"\n  {reason}" for reason in dict.fromkeys(why for _, [why] in filled.values()))
         raise UserError(f"No cell of {name} can run:{reasons}\nSee docs/reproducing.md, or try experiment=demo.")
     return points, Filling(name, {cell: filled[cell] for cell in cells})
 
 
-def _with_data(configs: Configs, data: str, all_data: list[str]) -> Config:
+def _config_for(name: str, cells: list[Cell], config: Config) -> Config:
+    systems = {label: overlay(config["system"][base], changes) for label, base, changes in map(system_of, cells)}
+    own = {"k": cells[0].k, "seeds": [], "title": TARGETS[name].title, "causes": _causes(name, config)}
+    config = overlay(config, own | ({"reader": THINKING} if "reasoning" in cells[0].reader else {}))
+    return config | {"system": config["system"] | systems, "systems": list(systems)}
+
+
+def _with_data(configs: Configs, data: str, cells: list[Cell]) -> Config:
     """Questions that are not among the target's stand in for SimpleQA, or else for its first set."""
-    given = configs.composed(None)
+    given, all_data = configs.composed(None), [cell.data for cell in cells]
     if configs.names_questions:
         chosen = given["questions"]["benchmark"]
         if data != next((own for own in (chosen, "simpleqa") if own in all_data), all_data[0]):
@@ -104,9 +103,9 @@ def _with_data(configs: Configs, data: str, all_data: list[str]) -> Config:
     return overlay(config, given["reproduce"]["data"].get(MINI if data == HELD_OUT else data, {}))
 
 
-def _with_reader(config: Config, configs: Configs, name: str, reader: str) -> Config:
+def _with_reader(config: Config, name: str, reader: str) -> Config:
     """The config's reader stands in for one that is not listed, unless readers are what is compared."""
-    spec = configs.validated(config)
+    spec = validated(config)
     listed = next((own for own in spec.reproduce.readers if is_model(own.model, reader)), None)
     if (
         listed is None
@@ -118,7 +117,7 @@ def _with_reader(config: Config, configs: Configs, name: str, reader: str) -> Co
     if listed:
         place = {"backend": "openai" if listed.base_url else "local", "base_url": None, "revision": None}
         config = overlay(config, {"reader": place | listed.model_dump(exclude_unset=True)})
-    return overlay(config, {"reader": THINKING}) if "reasoning" in reader else config
+    return config
 
 
 def _causes(name: str, config: Config) -> Config:
@@ -128,9 +127,9 @@ def _causes(name: str, config: Config) -> Config:
     return {"method": "strings" if name in ("table2", "table14") else "none"}
 
 
-def _lack(configs: Configs, config: Config, made: Made, keep_pending: bool) -> str | None:
+def _lack(config: Config, made: Made, keep_pending: bool) -> str | None:
     try:
-        for item in inputs_of([Graph(configs.validated(config), made).evaluate()]):
+        for item in inputs_of([Graph(validated(config), made).evaluate()]):
             if not (keep_pending or item.downloads or item.identity()):
                 item.obtain()
     except UserError as error:
