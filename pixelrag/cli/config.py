@@ -37,7 +37,7 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
         if key.partition(".")[0] not in config:
             raise unknown_key(key)
         path = ("reader.backend" if key == "reader" else key).split(".")
-        value = reduce(lambda section, name: section.get(name), path, config)
+        value: Any = reduce(dict.get, path, config)  # type: ignore[arg-type]
         changes = overlay(changes, reduce(lambda inner, name: {name: inner}, reversed(path), value))
     return stored_spec(Path(config["run"]).expanduser(), changes)
 

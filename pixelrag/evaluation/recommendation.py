@@ -29,7 +29,7 @@ def recommend(results: Results, units: Mapping[str, str]) -> dict[str, Any] | No
         priced = {name: entry["input_tokens"] for name, entry in entries.items() if entry["input_tokens"] is not None}
         cheapest = min((name for name in priced if name not in beaten), key=priced.__getitem__, default=None)
         hint = (
-            f" Of those that are not known to be worse, the cheapest is {cheapest}{_cost(entries[cheapest])}."
+            f" Of those not known to be worse, the cheapest is {cheapest}{_cost(entries[cheapest])}."
             if cheapest
             else ""
         )
@@ -40,7 +40,7 @@ def recommend(results: Results, units: Mapping[str, str]) -> dict[str, Any] | No
     halves = [entry["by_origin"].get(origin, {}).get(count, 0) for entry in entries.values() for origin in ORIGINS]
     if min(halves) < FEWEST_PER_HALF:
         return undetermined(
-            f"one half has only {min(halves)} scored questions, and each needs {FEWEST_PER_HALF}; raise verdict.questions"
+            f"one half has only {min(halves)} scored questions, under {FEWEST_PER_HALF}; raise verdict.questions"
         )
     best = max(entries, key=lambda name: (entries[name][metric], -(entries[name]["input_tokens"] or 0)))
     rivals = sorted((name for name in entries if units[name] != units[best]), key=lambda name: -entries[name][metric])
