@@ -11,8 +11,9 @@ import yaml
 
 from pixelrag.engine.files import read_json
 from pixelrag.evaluation.evaluate import CONFIG, Evaluate
+from pixelrag.pipeline.overlay import overlay
 from pixelrag.pipeline.settings import defaults, validated
-from pixelrag.pipeline.specs import RunSpec, overlay
+from pixelrag.pipeline.specs import RunSpec
 from pixelrag.types import UserError
 
 Config = dict[str, Any]

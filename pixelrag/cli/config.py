@@ -14,8 +14,9 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pixelrag.api.settings import stored_spec
+from pixelrag.pipeline.overlay import overlay
 from pixelrag.pipeline.settings import GROUPS, defaults, unknown_key, validated
-from pixelrag.pipeline.specs import RunSpec, overlay
+from pixelrag.pipeline.specs import RunSpec
 from pixelrag.types import UserError
 
 FREE_TEXT = re.compile(

@@ -7,19 +7,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from importlib import metadata
 
 from filelock import FileLock, Timeout
-from tqdm import tqdm
 
+from pixelrag.engine.filling import stored_parts
 from pixelrag.engine.inputs import Input
 from pixelrag.engine.keys import digest
-from pixelrag.engine.parts import Shelf
 from pixelrag.engine.planner import inputs_of, parent_digests, plan, stored_state, upstream
-from pixelrag.engine.pool import build_in_pool
 from pixelrag.engine.ranks import launch_name, own_rank
-from pixelrag.engine.stage import Bundle, CollectiveStage, Context, Job, Outcome, Part, PartedStage, Stage, StoredPart
+from pixelrag.engine.stage import Bundle, CollectiveStage, Context, Job, Outcome, PartedStage, Stage, StoredPart
 from pixelrag.engine.store import MANIFEST, Record, publish, seal
 from pixelrag.types import UserError
 
@@ -63,7 +60,7 @@ def bring_up_to_date(stage: Stage, context: Context, *, build_parts: bool = True
     # Not the plan's state: a retry upstream, or another process, may have changed it.
     elif stored_state(stage, context) != "cached":
         started, before = time.monotonic(), _written_at(stage, context)
-        parts = _stored_parts(stage, context, build=build_parts) if isinstance(stage, PartedStage) else []
+        parts = stored_parts(stage, context, build=build_parts) if isinstance(stage, PartedStage) else []
         with _claim(stage, context):
             state = stored_state(stage, context)
             if state == "todo" or (state == "retry" and _written_at(stage, context) == before):
@@ -175,44 +172,6 @@ def _build(stage: Stage, context: Context, parts: list[StoredPart]) -> Record:
     publish(output, folder)
     shutil.rmtree(work, ignore_errors=True)
     return record
-
-
-def _stored_parts(stage: PartedStage, context: Context, *, build: bool) -> list[StoredPart]:
-    shelf, parts = Shelf.of(stage, context), list(stage.parts(context))
-    if build:
-        shelf.list_parts(parts)
-        _fill(shelf, sorted(parts, key=lambda part: -part.size))
-    stored = [found for part in parts if (found := shelf.find(part))]
-    if len(stored) < len(parts):
-        raise UserError(
-            f"{len(parts) - len(stored)} of the {len(parts)} parts of {stage.name} were not built. "
-            "The same command builds only those."
-        )
-    return stored
-
-
-def build_share(stage: PartedStage, context: Context, number: int, count: int) -> None:
-    """As one of `count` tasks."""
-    if stored_state(stage, context) == "cached":
-        return
-    parts = list(stage.parts(context))
-    own = {part.name: part for part in parts[number::count]}
-    shelf = replace(Shelf.of(stage, context), own=frozenset(own))
-    shelf.list_parts(parts)
-    _fill(shelf, [*own.values(), *(part for part in reversed(parts) if part.name not in own and not shelf.find(part))])
-
-
-def _fill(shelf: Shelf, parts: list[Part]) -> None:
-    stage = shelf.stage
-    if missing := [part for part in parts if not shelf.is_done(part)]:
-        total = sum(part.size for part in parts)
-        done = total - sum(part.size for part in missing)
-        shelves = [replace(shelf, context=worker) for worker in stage.workers(shelf.context)[: len(missing)]]
-        with tqdm(total=total, initial=done, desc=stage.name, unit=stage.unit, leave=False, mininterval=1) as bar:
-            if len(shelves) > 1:
-                build_in_pool(shelves, missing, bar.update)
-            else:
-                shelves[0].fill(missing, bar.update)
 
 
 def _outcome(manifest: Record) -> Outcome:

@@ -13,6 +13,7 @@ from pixelrag.engine.slurm.specs import SlurmSpec
 from pixelrag.engine.tracking import WandbSpec
 from pixelrag.evaluation.specs import AgentSpec, CausesSpec, Grader, JudgeSpec, RagasSpec, ReportSpec
 from pixelrag.models.specs import ChatSpec, EncoderSpec, Price, RerankerSpec
+from pixelrag.pipeline.overlay import difference, overlay
 from pixelrag.pipeline.system import QuestionsSpec, SystemSpec, TrainSpec
 from pixelrag.qa.benchmarks.catalogue import BENCHMARKS
 from pixelrag.qa.specs import BudgetSpec, ReaderSpec
@@ -195,7 +196,7 @@ class RunSpec(Spec):
         for system in config["system"].values():
             encoder = config["models"]["encoder" if system["units"] == "tiles" else "text_encoder"]
             for name, section in [*((name, config[name]) for name in SHARED_SECTIONS), ("encoder", encoder)]:
-                if changes := _changes(section, system.pop(name)):
+                if changes := difference(section, system.pop(name)):
                     system[name] = changes
         return config
 
@@ -240,16 +241,3 @@ class RunSpec(Spec):
             repeats = {f"{name}@{seed}": system.model_copy(update={"seed": seed}) for seed in self.seeds}
             chosen |= repeats if repeats and system.is_trained else {name: system}
         return chosen
-
-
-def overlay(section: Any, changes: Any) -> Any:
-    if not (isinstance(section, dict) and isinstance(changes, dict)) or "_target_" in changes:
-        return changes
-    return section | {name: overlay(section.get(name), change) for name, change in changes.items()}
-
-
-def _changes(section: Any, changed: Any) -> Any:
-    """What `overlay` needs to make the one from the other."""
-    if not (isinstance(section, dict) and isinstance(changed, dict)) or "_target_" in changed:
-        return changed
-    return {name: _changes(section.get(name), own) for name, own in changed.items() if own != section.get(name)}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from pixelrag.engine import local
+from pixelrag.engine.filling import build_share
 from pixelrag.engine.planner import stored_state, upstream
 from pixelrag.engine.process import set_up_process
 from pixelrag.engine.slurm.queue import ask
@@ -61,7 +62,7 @@ class Task:
         if not self.assembles and stored_state(stage, context) != "cached":
             stage.check(context)
         if self.share and isinstance(stage, PartedStage):
-            local.build_share(stage, context, *self.share)
+            build_share(stage, context, *self.share)
         else:
             local.bring_up_to_date(stage, context, build_parts=not self.assembles)
             stage.track(context)
