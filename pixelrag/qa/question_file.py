@@ -101,6 +101,8 @@ def _questions(records: Iterator[Record]) -> list[Question]:
             raise ValueError(f"{place} repeats the id {identifier!r}. Ids must differ.")
         pages, evidence = _texts(row.get("page")), _text(row.get("evidence")) or None
         origin, writer = _text(row.get("origin")).lower(), _text(row.get("written_by")) or None
+        if writer and origin not in ("", *ORIGINS):  # elsewhere, a column of that name may mean anything
+            raise ValueError(f"{place} has the origin {origin!r}. It must be {' or '.join(ORIGINS)}.")
         questions[identifier] = Question(
             *(identifier, text, answers, pages, image, evidence),
             options=_texts(row.get("options")),
@@ -114,7 +116,7 @@ def _questions(records: Iterator[Record]) -> list[Question]:
 
 
 def _column(name: object) -> str:
-    return str(name).strip().lower()
+    return str(name).strip().lower().replace("written by", "written_by")
 
 
 def _text(value: Any) -> str:

@@ -121,3 +121,13 @@ def test_an_excel_workbook_as_people_fill_it(tmp_path):
     book.save(tmp_path / "q.xlsx")
     with pytest.raises(UserError, match="Quiz, Quiz Copy all have questions"):
         read_questions(tmp_path / "q.xlsx")
+
+
+def test_a_model_written_questions_origin_must_be_one_of_the_halves(tmp_path):
+    (path := tmp_path / "q.csv").write_text(
+        "question,answer,Origin,Written by\nWho?,Ada,Tiles,a-model\nWhen?,1911,news,\n"
+    )
+    assert [(own.origin, own.written_by) for own in read_questions(path)] == [("tiles", "a-model"), (None, None)]
+    path.write_text("question,answer,origin,written_by\nWho?,Ada,tile,a-model\n")
+    with pytest.raises(UserError, match="line 2 has the origin 'tile'"):
+        read_questions(path)

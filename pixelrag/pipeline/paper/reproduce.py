@@ -8,10 +8,10 @@ from pixelrag.engine.planner import inputs_of
 from pixelrag.evaluation.reproduction import Claim, Reproduction
 from pixelrag.pipeline.graph import Graph
 from pixelrag.pipeline.inputs import Made
+from pixelrag.pipeline.overlay import overlay
 from pixelrag.pipeline.paper.differences import differences, expected_counts, is_model
 from pixelrag.pipeline.paper.targets import HELD_OUT, MAIN_READER, MINI, TARGETS, Cell, cells_of, measure_of, system_of
 from pixelrag.pipeline.settings import validated
-from pixelrag.pipeline.specs import overlay
 from pixelrag.pipeline.sweep import Point, SweepGraph
 from pixelrag.types import UserError
 
