@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import openai
 from openai.types.chat import ChatCompletion
 
 from pixelrag.models.chat import Chat, ChatError, Prompt, Reply, is_still_thinking, without_thinking
-from pixelrag.models.specs import ChatSpec
+from pixelrag.models.specs import OPENAI, ChatSpec
 from pixelrag.templates import data_uri
 from pixelrag.types import UserError, image_file, png_bytes
 
@@ -121,7 +122,7 @@ class EndpointChat(Chat):
             "temperature": spec.temperature,
             spec.max_tokens_name: max_tokens,
         }
-        if spec.thinking is not None:
+        if spec.thinking is not None and urlsplit(spec.base_url or "").hostname != OPENAI:  # it refuses this field
             body["chat_template_kwargs"] = {"enable_thinking": spec.thinking}
         if prompt.confidence:
             body["logprobs"] = True

@@ -57,7 +57,8 @@ class LocalChat(Chat):
         except (torch.OutOfMemoryError, ValueError) as error:
             raise ChatError(str(error).splitlines()[0]) from error
         text = self.tokenizer.decode(output, skip_special_tokens=True)
-        if is_still_thinking(text, opened=bool(self.spec.thinking) and len(output) == self.spec.max_tokens):
+        opened = self.spec.thinking or self.tokenizer.decode(ids[-12:]).rstrip().endswith("<think>")
+        if is_still_thinking(text, opened=opened and len(output) == self.spec.max_tokens):
             raise ChatError("it was still thinking at max_tokens")
         image_tokens = int((ids == self.model.config.image_token_id).sum()) if self.sees else 0
         logprob = -cross_entropy(torch.cat(generated.logits).float(), output).item() if prompt.confidence else None

@@ -12,7 +12,7 @@ from pixelrag.demo.specs import DemoSpec
 from pixelrag.engine.slurm.specs import SlurmSpec
 from pixelrag.engine.tracking import WandbSpec
 from pixelrag.evaluation.specs import AgentSpec, CausesSpec, Grader, JudgeSpec, RagasSpec, ReportSpec
-from pixelrag.models.specs import ChatSpec, EncoderSpec, Price, RerankerSpec
+from pixelrag.models.specs import OPENAI, ChatSpec, EncoderSpec, Price, RerankerSpec
 from pixelrag.pipeline.overlay import difference, overlay
 from pixelrag.pipeline.system import QuestionsSpec, SystemSpec, TrainSpec
 from pixelrag.qa.benchmarks.catalogue import BENCHMARKS
@@ -34,7 +34,6 @@ STAGES = {
     *("write", "label", "import", "screen", "verify", "mine", "negatives", "pairs", "train", "train_reader"),
     *("questions", "answer", "agent", "grade", "evidence", "ragas", "evaluate", "sweep", "reproduce"),
 }
-OPENAI = "api.openai.com"
 MODEL_SETTINGS = (
     "model",
     "revision",

@@ -119,7 +119,9 @@ class Faiss:
                 )
                 selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
                 options = faiss.SearchParametersIVF(sel=selector, nprobe=lists.nprobe)
-                scores, found = index.search(queries, k, params=options)
+                refined = isinstance(index, faiss.IndexRefine)
+                outer = faiss.IndexRefineSearchParameters(base_index_params=options) if refined else options
+                scores, found = index.search(queries, k, params=outer)
             else:
                 scores, found = self._searchable(index, lists.nprobe if lists else 0, len(queries)).search(queries, k)
             found = found if rows is None else np.where(found < 0, -1, rows[found])

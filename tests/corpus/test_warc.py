@@ -5,6 +5,7 @@ import zipfile
 import brotlicffi
 import pytest
 from warcio.recordbuilder import RecordBuilder
+from warcio.statusandheaders import StatusAndHeaders
 
 from pixelrag.corpus.corpus import Corpus
 from pixelrag.corpus.specs import CorpusSpec
@@ -73,6 +74,31 @@ def test_a_body_is_decoded_or_reported(render):
     folder = render({"a.warc.gz": warc(records)}, "render.max_failed=1")
     assert blocks_of(pixels_of(folder, f"{SITE}/br"), GREEN)
     assert pages_of(folder)[f"{SITE}/zstd"]["status"] == "failed"
+
+
+@pytest.mark.parametrize("request_first", [True, False])
+def test_neither_a_post_nor_a_move_to_https_hides_what_an_address_holds(render, tmp_path, store, request_first):
+    later = "2025-01-01T00:00:00Z"
+    answer = capture(f"{SITE}/story", html(block(RED)), date=later)
+    linked = {"WARC-Concurrent-To": answer.rec_headers.get_header("WARC-Record-ID")}
+    http = StatusAndHeaders("/story HTTP/1.1", [], protocol="POST")
+    request = RecordBuilder().create_warc_record(
+        f"{SITE}/story", "request", http_headers=http, warc_headers_dict=linked
+    )
+    records = [
+        capture(f"{SITE}/story", html(block(GREEN))),
+        *([request, answer] if request_first else [answer, request]),
+        capture("https://news.example/old", "", status="301 Moved", headers=[("Location", "/story")]),
+        capture(
+            "http://news.example/old",
+            "",
+            status="301 Moved",
+            headers=[("Location", "https://news.example/old")],
+            date=later,
+        ),
+    ]
+    assert blocks_of(pixels_of(render({"a.warc.gz": warc(records)}), f"{SITE}/story"), GREEN)
+    assert Corpus(tmp_path / "site", CorpusSpec(), Store(store)).locate(["https://news.example/old"])
 
 
 def test_gold_urls_follow_redirects(tmp_path, store):

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import responses
 from pathlib import Path
+from string import punctuation
 from typing import BinaryIO, Literal
+from urllib.parse import quote
 
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
@@ -46,6 +48,8 @@ class Segment:
 
     def _write(self, response: Response) -> None:
         kept = [(name, response.headers[name]) for name in KEPT_HEADERS if name in response.headers]
+        # warcio would escape the whole of a value that is not ASCII, even its colon.
+        kept = [(name, quote(value, punctuation) if name == "Location" else value) for name, value in kept]
         status = f"{response.status} {responses[response.status]}"
         headers = StatusAndHeaders(status, [*kept, ("Content-Length", str(len(response.body)))], protocol="HTTP/1.1")
         payload, length = io.BytesIO(response.body), len(response.body)

@@ -24,7 +24,7 @@ from pixelrag.corpus.pages import HTML, HTML_TYPES, page_id
 from pixelrag.engine.files import read_json, write_json, written_aside
 from pixelrag.engine.keys import digest
 
-VERSION = 1
+VERSION = 2
 REDIRECT, ASSET, PAGE = 0, 1, 2  # of several captures of a URL, the highest kind wins, then the latest
 REDIRECT_STATUSES = {"301", "302", "303", "307", "308"}
 CAPTURE = np.dtype(
@@ -98,6 +98,8 @@ def _build(root: Path, archives: Sequence[tuple[str, str]], stem: Path) -> None:
         except (zipfile.BadZipFile, zlib.error) as error:
             problems[name] = f"not a whole WACZ file: {error}"
             continue
+        if not members:
+            problems[name] = "holds no WARC file; if it is a bundle of WACZ files, unzip it"
         pages = 0
         for number, member in enumerate(members):
             table, problem = _scan_once(member, cache / f"{checksum}-{number}")
@@ -128,17 +130,22 @@ def _extract(wacz: Path, folder: Path) -> list[Path]:
 def _scan_once(path: Path, stem: Path) -> tuple[NDArray[Any], str]:
     if not stem.with_suffix(".json").exists():
         rows: list[tuple[int, ...]] = []
-        problem = ""
+        problem, posted = "", set[int]()
         try:
-            rows.extend(_scan(path))  # keeps the rows before any damage
+            rows.extend(_scan(path, posted))  # keeps the rows before any damage
         except (ArchiveLoadFailed, StatusAndHeadersParserException, EOFError, zlib.error) as error:
             problem = f"unreadable after {len(rows)} captures: {' '.join(ascii(str(error))[1:-1].split())[:200]}"
-        _save(stem.with_suffix(".captures"), np.array(rows, CAPTURE))
+        table = np.array(rows, CAPTURE)
+        table["kind"][np.isin(table["offset"], list(posted)) & (table["kind"] == PAGE)] = ASSET
+        _save(stem.with_suffix(".captures"), table)
         write_json(stem.with_suffix(".json"), problem)
     return np.load(stem.with_suffix(".captures")), read_json(stem.with_suffix(".json"))
 
 
-def _scan(path: Path) -> Iterator[tuple[int, ...]]:
+def _scan(path: Path, posted: set[int]) -> Iterator[tuple[int, ...]]:
+    """Adds to `posted` the offsets of what answered anything but a GET. A request stands before or after that."""
+    offsets: dict[str, int] = {}
+    not_get: set[str] = set()
     with path.open("rb") as file:
         records = WARCIterator(file)
         for record in records:
@@ -147,6 +154,12 @@ def _scan(path: Path) -> Iterator[tuple[int, ...]]:
                 raise EOFError("the file ends in the middle of a record")
             header = record.rec_headers.get_header
             url, kind = header("WARC-Target-URI", ""), _kind(record)
+            names = {header("WARC-Record-ID"), header("WARC-Concurrent-To")} - {None}
+            if record.rec_type == "request" and record.http_headers and record.http_headers.protocol != "GET":
+                not_get |= names
+            elif kind is not None:
+                offsets |= dict.fromkeys(names, offset)
+            posted.update(offsets[name] for name in names if name in not_get and name in offsets)
             if kind is not None and url.lower().startswith(("http://", "https://")):
                 date = int("".join(filter(str.isdigit, header("WARC-Date", "")))[:14] or 0)
                 payload = int(digest(header("WARC-Payload-Digest") or [url, offset])[:16], 16)
@@ -161,8 +174,13 @@ def _kind(record: Any) -> int | None:
     if record.rec_type not in ("response", "revisit", "resource"):
         return None
     status = record.http_headers.get_statuscode() if record.http_headers else "200"
-    if status in REDIRECT_STATUSES and record.http_headers.get_header("Location"):
-        return REDIRECT
+    if status in REDIRECT_STATUSES and (location := record.http_headers.get_header("Location")):
+        # One from http to https leads to its own address, and would hide the redirect that follows it.
+        return (
+            None
+            if address_of(location) == address_of(record.rec_headers.get_header("WARC-Target-URI", ""))
+            else REDIRECT
+        )
     if status not in ("200", "203", "304") or (status == "304" and record.rec_type != "revisit"):
         return None
     return PAGE if media_type(record) == HTML else ASSET

@@ -71,4 +71,4 @@ def ask(*command: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment, check=False)
     if done.returncode:
         raise UserError(f"{command[0]} failed: {done.stderr.strip()}")
-    return done.stdout.strip()
+    return re.sub(r"^CLUSTER: .*", "", done.stdout).strip()  # the heading that $SLURM_CLUSTERS adds

@@ -127,7 +127,11 @@ def submitting(store: Store) -> Iterator[Submission]:
 @contextmanager
 def _outside_any_job() -> Iterator[None]:
     """Jobs inherit the environment, and that of an interactive job would bind them to its cores and memory."""
-    hidden = {name: os.environ.pop(name) for name in list(os.environ) if re.match(r"SRUN_|SLURM_(?!CONF$)", name)}
+    hidden = {
+        name: os.environ.pop(name)
+        for name in list(os.environ)
+        if re.match(r"SRUN_|SLURM_(?!(CONF|CONF_SERVER|CLUSTERS)$)", name)
+    }
     try:
         yield
     finally:
