@@ -107,3 +107,8 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
+
+
+def without_seed(system: str) -> str:
+    """A system that `seeds` repeats is named NAME@SEED."""
+    return system.partition("@")[0]

@@ -38,9 +38,8 @@ def load_results(folder: str | os.PathLike[str], table: Literal["scores", "answe
 
 
 def _flat(entry: dict[str, Any]) -> dict[str, Any]:
-    ends = {
-        f"{key}_{end}": bounds[place]
-        for key, bounds in entry["intervals"].items()
-        for place, end in enumerate(("low", "high"))
-    }
-    return {key: value for key, value in entry.items() if not isinstance(value, dict) and key != "causes"} | ends
+    from pixelrag.evaluation.exports import interval_ends
+
+    return {
+        key: value for key, value in entry.items() if not isinstance(value, dict) and key != "causes"
+    } | interval_ends(entry)

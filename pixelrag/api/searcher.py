@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from pixelrag.api.hits import Answer, Hit, Hits
 from pixelrag.corpus.render import Render
@@ -22,10 +21,7 @@ from pixelrag.qa.support import line_boxes, supporting
 from pixelrag.retrieval.index import SearchError
 from pixelrag.retrieval.live import LiveRetriever, Options, Query, Ranked
 from pixelrag.retrieval.retriever import Scored
-from pixelrag.types import Content, UserError
-
-if TYPE_CHECKING:
-    pass
+from pixelrag.types import Content, UserError, without_seed
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +36,8 @@ class Searcher:
         }
         if not able:
             raise UserError(f"None of the systems {', '.join(graph.systems)} can search. Try systems=pixel.")
-        preferred = ["pixel_tuned", "pixel", next(iter(able)).partition("@")[0]]
-        self.name = next(name for wanted in preferred for name in able if name.partition("@")[0] == wanted)
+        preferred = ["pixel_tuned", "pixel", without_seed(next(iter(able)))]
+        self.name = next(name for wanted in preferred for name in able if without_seed(name) == wanted)
         self._graph, self.system, self._context = graph, able[self.name], graph.context
         retriever = graph.retriever(self.system)
         local.provide(retriever, self._context)

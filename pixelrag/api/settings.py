@@ -11,12 +11,10 @@ import yaml
 
 from pixelrag.engine.files import read_json
 from pixelrag.evaluation.evaluate import CONFIG, Evaluate
-from pixelrag.pipeline.overlay import overlay
+from pixelrag.pipeline.overlay import Config, overlay
 from pixelrag.pipeline.settings import defaults, validated
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.types import UserError
-
-Config = dict[str, Any]
 
 OF_ONE_COMMAND = ("format", "executor", "device", "workers", "batch_size", "retry_failed", "serve", "search", "run")
 REFERENCE = re.compile(r"\$\{([\w.]+)\}")

@@ -19,7 +19,7 @@ def search(text: str, spec: RunSpec) -> None:
     with Collection(spec) as collection:
         hits = [(hit, _saved(hit, spec)) for hit in collection.search(text, spec.search.image)]
     if spec.format == "json":
-        print(json.dumps([hit.as_dict() | {"image": file and str(file)} for hit, file in hits]))
+        print(json.dumps([_as_json(*own) for own in hits]))
     else:
         print("\n".join(_described(*own) for own in hits) or "Nothing was found.")
 
@@ -30,7 +30,7 @@ def ask(question: str, spec: RunSpec) -> None:
         answer = collection.ask(question, spec.search.image)
         hits = [(hit, _saved(hit, spec)) for hit in answer.citations]
     if spec.format == "json":
-        citations = [hit.as_dict() | {"image": file and str(file)} for hit, file in hits]
+        citations = [_as_json(*own) for own in hits]
         print(json.dumps(answer.as_dict() | {"citations": citations}))
     else:
         print(answer, "", *(_described(*own) for own in hits), sep="\n")
@@ -57,6 +57,10 @@ def _saved(hit: Hit, spec: RunSpec) -> Path | None:
     with written_aside(path := Store(spec.store).cache / "hits" / f"{digest_bytes(data)}.png") as aside:
         aside.write_bytes(data)
     return path
+
+
+def _as_json(hit: Hit, file: Path | None) -> dict[str, object]:
+    return hit.as_dict() | {"image": file and str(file)}
 
 
 def _described(hit: Hit, file: Path | None) -> str:

@@ -32,7 +32,7 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
     if not config["run"]:
         return validated(config)
     changes: dict[str, Any] = {}
-    for key in (override.partition("=")[0].lstrip("+") for override in overrides):
+    for key in map(key_of, overrides):
         if key in GROUPS and key != "reader":
             raise UserError(f"run= takes its {key} from that run. Leave out {key}=, or change single keys.")
         if key.partition(".")[0] not in config:
@@ -41,6 +41,10 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Run
         value: Any = reduce(dict.get, path, config)  # type: ignore[arg-type]
         changes = overlay(changes, reduce(lambda inner, name: {name: inner}, reversed(path), value))
     return stored_spec(Path(config["run"]).expanduser(), changes)
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+")
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
-from pixelrag.cli.config import FREE_TEXT, composed, protect_text, resolved
+from pixelrag.cli.config import FREE_TEXT, composed, key_of, protect_text, resolved
 from pixelrag.pipeline.settings import GROUPS, validated
 from pixelrag.pipeline.sweep import Point
 from pixelrag.types import UserError
@@ -33,8 +33,8 @@ def load_points(overrides: Sequence[str], config_dir: Path | None = None) -> lis
         if base not in compositions:
             compositions[base] = composed(base, config_dir)
         for text, value in map(chosen.__getitem__, plain):
-            OmegaConf.update(compositions[base], _key(text), value, merge=False)
-        settings = {_key(chosen[place][0]): str(chosen[place][1]) for place in swept}
+            OmegaConf.update(compositions[base], key_of(text), value, merge=False)
+        settings = {key_of(chosen[place][0]): str(chosen[place][1]) for place in swept}
         try:
             points.append(Point(settings, validated(resolved(compositions[base]))))
         except UserError as error:
@@ -42,18 +42,14 @@ def load_points(overrides: Sequence[str], config_dir: Path | None = None) -> lis
     return points
 
 
-def _key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+")
-
-
 def _is_plain(override: str, value: Any) -> bool:
-    return _key(override) not in GROUPS and not isinstance(value, dict)
+    return key_of(override) not in GROUPS and not isinstance(value, dict)
 
 
 def _choices(override: str) -> list[tuple[str, Any]]:
     """Each as a single override, with its value. In a path or a name a comma parts choices, unless it is quoted."""
     key, _, value = override.partition("=")
-    if FREE_TEXT.search(_key(key)) and not key.endswith("factory") and value[:1] not in "'\"":
+    if FREE_TEXT.search(key_of(key)) and not key.endswith("factory") and value[:1] not in "'\"":
         return [(f"{key}={text}", None if text == "null" else text) for text in dict.fromkeys(value.split(","))]
     try:
         parsed = OverridesParser.create().parse_override(override if "'" in value else protect_text(override))

@@ -7,7 +7,8 @@ from pathlib import Path
 from pixelrag.cli.config import composed, load_config, resolved
 from pixelrag.cli.multirun import load_points
 from pixelrag.demo.files import write_demo
-from pixelrag.pipeline.paper.reproduce import Config, Configs, points_for
+from pixelrag.pipeline.overlay import Config
+from pixelrag.pipeline.paper.reproduce import Configs, points_for
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.pipeline.sweep import Point, SweepGraph, compare_points
 

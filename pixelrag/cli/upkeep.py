@@ -61,7 +61,8 @@ def collect_garbage(selection: Selection, *, delete: bool) -> None:
         graph.raise_failures()
         if absent := [item for item in inputs_of(graph.all_targets) if item.identity() is None]:
             raise UserError(f"{absent[0]} is not here, so what this config needs cannot be known. Nothing was deleted.")
-        needed = _labels(graph)
+        # Adapters are small and costly, and a config that `train` took need not name their system.
+        needed = [*_labels(graph), *(label for label in store.artefacts() if label.startswith("train"))]
     with garbage.undisturbed(store) if delete else nullcontext():
         found = garbage.find_garbage(store, needed)
         size = f"{len(found):,} folders, which hold {garbage.bytes_freed(found) / 1e6:,.1f} MB"

@@ -23,7 +23,7 @@ class Garbage:
 
 def find_garbage(store: Store, needed: Collection[str] | None) -> list[Garbage]:
     """`needed` has the `<stage>-<key>` of all that must stay. Without it, every artefact does, finished or not."""
-    finished = {f"{folder.parent.name}-{folder.name}": folder for folder in store.artefacts()}
+    finished = store.artefacts()
     begun = [folder.name for folder in store.unfinished() if folder.parent == store.work]
     kept = {*([*finished, *begun] if needed is None else needed), *(job.artefact for job in queued(store))}
     return [

@@ -32,7 +32,7 @@ class Status:
 
 def known_artefacts(store: Store) -> list[str]:
     """`<stage>-<key>` of all that has been submitted, begun or built, oldest first."""
-    folders = {f"{folder.parent.name}-{folder.name}": folder for folder in store.artefacts()}
+    folders = store.artefacts()
     folders |= {folder.name: folder for folder in store.unfinished()}
     return sorted(folders, key=lambda label: folders[label].stat().st_mtime_ns if folders[label].exists() else 0)
 

@@ -120,8 +120,10 @@ class Store:
         """The lock that is held while jobs are submitted."""
         return self.jobs / "submitting.lock"
 
-    def artefacts(self) -> list[Path]:
-        return sorted(manifest.parent for manifest in self.root.glob(f"[!.]*/{ANY_KEY}/{MANIFEST}"))
+    def artefacts(self) -> dict[str, Path]:
+        """By `<stage>-<key>`."""
+        folders = sorted(manifest.parent for manifest in self.root.glob(f"[!.]*/{ANY_KEY}/{MANIFEST}"))
+        return {f"{folder.parent.name}-{folder.name}": folder for folder in folders}
 
     def unfinished(self) -> list[Path]:
         """The folders of work and of jobs' logs, each named `<stage>-<key>`."""

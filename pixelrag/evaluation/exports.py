@@ -4,7 +4,7 @@ import csv
 import re
 from pathlib import Path
 
-from pixelrag.evaluation.plot import figures
+from pixelrag.evaluation.plot import figures, save_pdf
 from pixelrag.evaluation.table import Cell, Results, Table, tables
 
 MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_])")
@@ -18,23 +18,27 @@ def write_exports(folder: Path, results: Results) -> None:
         sections += [f"## {table.title}", Table("", "", table.headings, rows).formatted("github"), table.caption]
     sections += ["## Notes", "\n".join(f"- {_markdown(note)}" for note in results["notes"])]
     (folder / "results.md").write_text("\n\n".join(filter(None, sections)) + "\n", encoding="utf-8")
-    latex = (f"% {table.title}\n{table.formatted('latex_booktabs').replace('–', '--')}\n" for table in every)
+    latex = (f"% {table.title}\n{table.latex()}\n" for table in every)
     (folder / "results.tex").write_text("\n".join(latex), encoding="utf-8")
     _write_csv(folder / "results.csv", results)
     for name, figure in figures(results).items():
-        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+        save_pdf(figure, folder / f"{name}.pdf")
 
 
 def flat_scores(results: Results) -> dict[str, dict[str, float]]:
     """By system, every number that was measured, with the bounds of its interval."""
     return {
         name: {key: value for key, value in (entry | results["timing"][name]).items() if isinstance(value, int | float)}
-        | {
-            f"{key}_{end}": bound
-            for key, bounds in entry["intervals"].items()
-            for end, bound in zip(("low", "high"), bounds, strict=True)
-        }
+        | interval_ends(entry)
         for name, entry in results["systems"].items()
+    }
+
+
+def interval_ends(entry: Results) -> dict[str, float]:
+    return {
+        f"{key}_{end}": bound
+        for key, bounds in entry["intervals"].items()
+        for end, bound in zip(("low", "high"), bounds, strict=True)
     }
 
 

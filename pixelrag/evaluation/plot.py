@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -71,6 +72,10 @@ def _framed(draw: Callable[[Axes], None]) -> Figure:
         axes.grid(alpha=0.25)
         figure.legend(loc="outside right center", frameon=False)
     return figure
+
+
+def save_pdf(figure: Figure, path: Path) -> None:
+    figure.savefig(path, metadata={"CreationDate": None})  # so that equal results give equal bytes
 
 
 def as_svg(figure: Figure) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pixelrag.evaluation.table import Results, heading
 from pixelrag.qa.question_file import ORIGINS
+from pixelrag.types import without_seed
 
 FEWEST_PER_HALF = 10
 
@@ -21,7 +22,7 @@ def recommend(results: Results, units: Mapping[str, str]) -> dict[str, Any] | No
         return None
     read = any(entry["accuracy"] is not None for entry in entries.values())
     metric, count = ("accuracy", "n_read") if read else (f"recall@{results['k']}", "n_recall")
-    units = {name.partition("@")[0]: kind for name, kind in units.items()}
+    units = {without_seed(name): kind for name, kind in units.items()}
     entries = _over_seeds({name: entry for name, entry in entries.items() if entry[metric] is not None})
     beaten = {pair["worse"] for pair in results["comparisons"] if pair["metric"] == metric and pair["established"]}
 
@@ -73,7 +74,7 @@ def _over_seeds(entries: Mapping[str, Any]) -> dict[str, Any]:
 
     groups: dict[str, list[Any]] = {}
     for name, entry in entries.items():
-        groups.setdefault(name.partition("@")[0], []).append(entry)
+        groups.setdefault(without_seed(name), []).append(entry)
     return {name: mean(own) for name, own in groups.items()}
 
 

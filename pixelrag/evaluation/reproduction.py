@@ -11,7 +11,7 @@ from pixelrag.engine.files import read_json, write_json
 from pixelrag.engine.stage import Bundle, Context, Job, Outcome, Stage
 from pixelrag.evaluation.evaluate import REPORT, RESULTS, Evaluate
 from pixelrag.evaluation.intervals import rate_interval
-from pixelrag.evaluation.scores import WRONG_CAUSES
+from pixelrag.evaluation.scores import TRACED_CAUSES
 from pixelrag.evaluation.table import Cell, Results, Table, heading
 from pixelrag.templates import data_uri, render_template
 
@@ -49,7 +49,7 @@ class Reproduction(Stage):
     claims: Sequence[Claim]
 
     def build(self, job: Job) -> Outcome:
-        from pixelrag.evaluation.plot import as_svg, cost_figure
+        from pixelrag.evaluation.plot import as_svg, cost_figure, save_pdf
 
         load = cache(lambda run: read_json(job.context.folder(run) / RESULTS)["systems"])
         cells = [
@@ -65,7 +65,7 @@ class Reproduction(Stage):
             )
             if any(cell["reasons"] for cell in drawn):
                 figure.suptitle("Not comparable with the paper's: see the notes", fontsize=10)
-            figure.savefig(job.output / "figure.pdf", metadata={"CreationDate": None})
+            save_pdf(figure, job.output / "figure.pdf")
             plot = data_uri("image/svg+xml", as_svg(figure))
         page = render_template(
             __package__, "reproduction.html.jinja", table=table, notes=notes(results), plot=plot, cells=cells
@@ -113,8 +113,8 @@ def _cell(context: Context, claim: Claim, entry: Mapping[str, Any] | None) -> di
 def _measured(entry: Mapping[str, Any], measure: str) -> tuple[float | None, list[float] | None]:
     """In the paper's units."""
     value, interval = entry.get(measure), entry["intervals"].get(measure)
-    if measure in WRONG_CAUSES:
-        traced = [cause == measure for cause in WRONG_CAUSES[:3] for _ in range((entry["causes"] or {}).get(cause, 0))]
+    if measure in TRACED_CAUSES:
+        traced = [cause == measure for cause in TRACED_CAUSES for _ in range((entry["causes"] or {}).get(cause, 0))]
         if traced:
             value, interval = sum(traced) / len(traced), rate_interval(traced, range(len(traced)))
     return (100 * value, [100 * bound for bound in interval]) if value is not None and interval else (value, None)
@@ -165,7 +165,7 @@ def as_text(results: Results) -> str:
 
 def _write_exports(folder: Path, table: Table, cells: Sequence[Mapping[str, Any]]) -> None:
     (folder / "results.md").write_text(f"{table.formatted('github')}\n\n{CAPTION}\n", encoding="utf-8")
-    (folder / "results.tex").write_text(table.formatted("latex_booktabs").replace("–", "--") + "\n", encoding="utf-8")
+    (folder / "results.tex").write_text(table.latex() + "\n", encoding="utf-8")
     with (folder / "results.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, [key for key in cells[0] if key != "reasons"], extrasaction="ignore")
         writer.writeheader()

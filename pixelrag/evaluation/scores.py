@@ -18,7 +18,8 @@ Measure = Callable[[Attempt], float | None]
 """None where a question does not count."""
 
 CUTOFFS = (1, 3, 10)
-WRONG_CAUSES: tuple[Cause, ...] = ("lost", "ranked_low", "misread", "untraced")
+TRACED_CAUSES: tuple[Cause, ...] = ("lost", "ranked_low", "misread")
+WRONG_CAUSES: tuple[Cause, ...] = (*TRACED_CAUSES, "untraced")
 FAILURES = ("page", "search", "reader", "judge")
 
 

@@ -30,7 +30,7 @@ class Sweep(Stage):
     points: Sequence[SweptRun]
 
     def build(self, job: Job) -> Outcome:
-        from pixelrag.evaluation.plot import as_svg, sweep_figure
+        from pixelrag.evaluation.plot import as_svg, save_pdf, sweep_figure
 
         points: list[dict[str, Any]] = [
             {"settings": dict(point.values), "error": point.error, "run": point.run and point.run.key}
@@ -43,7 +43,7 @@ class Sweep(Stage):
         plots = {}
         for measure in MEASURES:
             if figure := sweep_figure(results["groups"], measure, heading(measure), 100 if measure in RATES else 1):
-                figure.savefig(job.output / f"{measure}.pdf", metadata={"CreationDate": None})
+                save_pdf(figure, job.output / f"{measure}.pdf")
                 plots[measure] = data_uri("image/svg+xml", as_svg(figure))
         page = render_template(__package__, "sweep.html.jinja", table=sweep_table(results), points=points, plots=plots)
         (job.output / REPORT).write_text(page, encoding="utf-8")

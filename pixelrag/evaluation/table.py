@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pixelrag.evaluation.ragas_scores import METRICS
-from pixelrag.evaluation.scores import FAILURES, WRONG_CAUSES
+from pixelrag.evaluation.scores import FAILURES, TRACED_CAUSES, WRONG_CAUSES
 from pixelrag.qa.question_file import ORIGINS
+from pixelrag.types import without_seed
 
 Results = Mapping[str, Any]
 
@@ -23,7 +24,7 @@ CAUSES = {
     "Misread: such a unit was shown.",
 }
 SHARES = ("words_lost", "answers_lost", "tokens_cut")
-INDEXING = (
+INDEXING_CAPTION = (
     "Seconds are summed over workers, without training. Lost: the percentage of the source's visible words, and of the "
     "answers among them, that are in no unit. Cut: of the chunks' tokens, those past the encoder's limit."
 )
@@ -73,6 +74,9 @@ class Table:
         rows = [[str(cell) for cell in row] for row in self.rows]
         alignment = ["left", *["right"] * (len(self.headings) - 1)]
         return tabulate(rows, self.headings, style, disable_numparse=True, colalign=alignment)
+
+    def latex(self) -> str:
+        return self.formatted("latex_booktabs").replace("–", "--")
 
 
 def heading(key: str) -> str:
@@ -159,7 +163,7 @@ def tables(results: Results) -> list[Table]:
             [*WRONG_CAUSES, "unchecked"],
             CAUSES[results["causes"]],
         ),
-        _by_system("indexing", "Indexing", timed, ["failed"], indexing, INDEXING),
+        _by_system("indexing", "Indexing", timed, ["failed"], indexing, INDEXING_CAPTION),
         _by_kind(results),
         _by_system("ragas", "ragas", ragas, ["failed", "failed_scores"], METRICS),
     ]
@@ -168,7 +172,7 @@ def tables(results: Results) -> list[Table]:
 
 def _comparisons(results: Results) -> Table:
     failures = [
-        (own, entry["failed"]) for name, entry in results["systems"].items() for own in (name, name.rpartition("@")[0])
+        (own, entry["failed"]) for name, entry in results["systems"].items() for own in (name, without_seed(name))
     ]
     rows = [
         [
@@ -212,7 +216,7 @@ def _by_kind(results: Results) -> Table | None:
         for name, entry in results["systems"].items()
         if (part := entry["by_evidence"].get(kind))
     }
-    keys = [f"recall@{results['k']}", f"evidence_recall@{results['k']}", "accuracy", *WRONG_CAUSES[:3]]
+    keys = [f"recall@{results['k']}", f"evidence_recall@{results['k']}", "accuracy", *TRACED_CAUSES]
     return _by_system("kinds", "By kind of evidence", entries, ["n", "failed"], keys)
 
 

@@ -19,6 +19,7 @@ from pixelrag.types import Share, Spec, Unkeyed
 Dtype = Literal["float32", "bfloat16", "float16"]
 Role = Literal["query", "document"]
 
+OPENAI = "api.openai.com"
 QWEN, QWEN_COMMIT = "Qwen/Qwen3-VL-Embedding-2B", "9f2f7e710d6d81056aa5c0a4f04764fec6bb7bda"
 QWEN_INSTRUCTIONS = (
     "Retrieve images or text relevant to the user's query.",

@@ -41,7 +41,7 @@ def examine(graph: Graph) -> Iterator[Finding]:
         "encoder": partial(_encoder, graph, graph.spec.models.encoder),
     }
     checks |= {
-        role: partial(_endpoint, graph.spec.resolved(spec), role) for role, spec in graph.spec.endpoints().items()
+        role: partial(_endpoint, graph.spec.chat_spec(spec), role) for role, spec in graph.spec.endpoints().items()
     }
     for name, check in checks.items():
         try:

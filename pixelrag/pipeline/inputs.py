@@ -96,7 +96,7 @@ class Inputs:
         return self.corpus(spec, "corpus.path")
 
     def chat_model(self, section: ChatSpec, setting: str, adapter: Adapter | None = None) -> ChatModel:
-        spec = self.spec.resolved(section)
+        spec = self.spec.chat_spec(section)
         served = "@".join(filter(None, [spec.model, spec.revision]))
         weights = served if spec.base_url else self.checkpoint(spec.model, spec.revision)
         price = next((row for row in self.spec.prices if row.model == spec.model), None)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+Config = dict[str, Any]
+
 
 def overlay(section: Any, changes: Any) -> Any:
     if not (isinstance(section, dict) and isinstance(changes, dict)) or "_target_" in changes:

@@ -20,7 +20,7 @@ from pixelrag.qa.grade import Grade, Judge
 from pixelrag.qa.reading import Reading
 from pixelrag.qa.showing import AsDrawnText, AsOcr, AsOtherUnits, Form, Showing
 from pixelrag.qa.specs import PromptSpec
-from pixelrag.types import UserError
+from pixelrag.types import UserError, without_seed
 
 DRAWN_STRIP = 256
 """Drawn text is at least a window tall, so the window is short."""
@@ -46,14 +46,14 @@ class ScoringGraph(SearchGraph):
                 for name, own in self.systems.items()
                 if own.reader.model != spec.reader.model
             }
-            models |= {"judge": spec.resolved(spec.judge).model} if spec.grader == "judge" else {}
+            models |= {"judge": spec.chat_spec(spec.judge).model} if spec.grader == "judge" else {}
         return {role: label_of(name) for role, name in models.items()}
 
     def _system(self, name: str, system: SystemSpec) -> System:
         spec, showing = self.spec, self.showing(system)
         ranking = self.ranking(system) if showing and not system.agentic else None
         evidence = self._evidence(system, ranking, showing) if ranking and showing else None
-        repeats = name.rpartition("@")[0] if name not in spec.system else None
+        repeats = without_seed(name) if name not in spec.system else None
         if system.reader.backend == "none":
             if system.agentic:
                 raise UserError(f"{name} is an agent, so it needs a reader.")

@@ -199,7 +199,7 @@ class RunSpec(Spec):
                     system[name] = changes
         return config
 
-    def resolved(self, section: ChatSpec) -> ChatSpec:
+    def chat_spec(self, section: ChatSpec) -> ChatSpec:
         """A section that names no model takes the reader's, with whatever settings it leaves at their defaults."""
         unset = [name for name in MODEL_SETTINGS if getattr(section, name) == getattr(ChatSpec(), name)]
         inherited = {} if section.model else {name: getattr(self.reader, name) for name in unset}

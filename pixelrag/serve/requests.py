@@ -14,20 +14,20 @@ MOST_PIXELS = 50_000_000
 Text = Annotated[str, Field(max_length=10_000)]
 
 
-class Request(BaseModel):
+class Body(BaseModel):
     """Unknown fields are ignored, as the authors' server ignores them."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class Query(Request):
+class QueryBody(Body):
     text: Text | None = None
     image: str | None = None
     embedding: list[Annotated[float, Field(ge=-1e4, le=1e4)]] | None = None
 
 
-class SearchRequest(Request):
-    queries: list[Query] = Field(min_length=1)
+class SearchRequest(Body):
+    queries: list[QueryBody] = Field(min_length=1)
     n_docs: int = 10
     nprobe: PositiveInt | None = None
     instruction: Text | None = None
@@ -44,13 +44,13 @@ class SearchRequest(Request):
         return self
 
 
-class AskRequest(Request):
+class AskRequest(Body):
     question: Text = Field(pattern=r"\S")
     image: str | None = None
     k: int | None = None
 
 
-class ReconstructRequest(Request):
+class ReconstructRequest(Body):
     vector_ids: list[NonNegativeInt] = Field(max_length=1000)
 
 

@@ -20,7 +20,7 @@ def store(request, tmp_path, monkeypatch):
 
 
 def test_every_artefact_is_whole_and_keeps_its_key(cli, store):
-    folders = Store(store).artefacts()
+    folders = Store(store).artefacts().values()
     assert len({folder.parent.name for folder in folders}) >= 18
     for folder in folders:
         assert all(checksum(folder / name) == file.sha256 for name, file in read_record(folder).files.items())

@@ -41,8 +41,9 @@ def test_gc_keeps_unfinished_work_unless_a_config_disowns_it(cli, pages, store):
     (checkpoint := store / ".work" / f"train-{'a' * 20}" / "scratch").mkdir(parents=True)
     cli("gc", "--delete")
     assert checkpoint.exists()
+    adapter = write_files(store / "train" / ("b" * 20), {"manifest.json": "{}"})
     cli("gc", *pages, "--delete")
-    assert not checkpoint.exists()
+    assert not checkpoint.exists() and adapter.exists()
 
 
 def test_status_works_without_a_scheduler(cli, pages):

@@ -80,6 +80,6 @@ def test_openais_key_goes_to_no_other_server():
     config = load_config(
         ["judge=openai", "reader=openai", "reader.base_url=http://127.0.0.1:1/v1", "benchmark=mmsearch"]
     )
-    sections = [config.resolved(section) for section in (config.judge, config.reader, config.causes.verifier)]
+    sections = [config.chat_spec(section) for section in (config.judge, config.reader, config.causes.verifier)]
     assert [section.api_key_env == "OPENAI_API_KEY" for section in sections] == [True, False, False]
     assert [section.thinking for section in sections] == [None, True, False]

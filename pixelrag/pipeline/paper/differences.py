@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from pixelrag.models.checkpoint import label_of
-from pixelrag.pipeline.paper.targets import HELD_OUT, MINI, Cell, measure_of, system_of
+from pixelrag.pipeline.paper.targets import HELD_OUT, MINI, PaperCell, measure_of, system_of
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.pipeline.system import SystemSpec
 from pixelrag.types import UNKEYED
@@ -38,7 +38,7 @@ def is_model(name: str, paper_name: str) -> bool:
     return bool(re.fullmatch(re.escape(paper_name.partition(" ")[0]) + ending, name.rpartition("/")[2], re.IGNORECASE))
 
 
-def expected_counts(cell: Cell) -> dict[str, int]:
+def expected_counts(cell: PaperCell) -> dict[str, int]:
     """What the paper's data had. These are known only after the run."""
     if cell.data not in QUESTIONS:
         return {}
@@ -46,7 +46,7 @@ def expected_counts(cell: Cell) -> dict[str, int]:
     return {"questions": QUESTIONS[cell.data]} | corpus
 
 
-def differences(cell: Cell, ours: RunSpec, paper: RunSpec) -> Iterator[str]:
+def differences(cell: PaperCell, ours: RunSpec, paper: RunSpec) -> Iterator[str]:
     """`paper` is what `experiment=paper` would run for this cell."""
     name, is_read = system_of(cell)[0], "@" not in measure_of(cell)
     system = ours.system[name]
@@ -72,12 +72,12 @@ def differences(cell: Cell, ours: RunSpec, paper: RunSpec) -> Iterator[str]:
     if is_read and not is_model(system.reader.model, cell.reader):
         yield f"the reader is {label_of(system.reader.model)}"
     if is_read and measure_of(cell) != "exact_match" and "tokens" not in cell.metric:
-        judged = ours.judge.rubric == paper.judge.rubric and is_model(ours.resolved(ours.judge).model, "gpt-4.1")
+        judged = ours.judge.rubric == paper.judge.rubric and is_model(ours.chat_spec(ours.judge).model, "gpt-4.1")
         if ours.grader != paper.grader or (paper.grader == "judge" and not judged):
             yield f"answers were not graded by {paper.judge.model if paper.grader == 'judge' else paper.grader}"
 
 
-def _changed(cell: Cell, system: SystemSpec, ours: RunSpec, paper: RunSpec, *, is_read: bool) -> list[str]:
+def _changed(cell: PaperCell, system: SystemSpec, ours: RunSpec, paper: RunSpec, *, is_read: bool) -> list[str]:
     """Among the settings that this system uses."""
     used = {
         "tiles": system.units == "tiles" or system.show,

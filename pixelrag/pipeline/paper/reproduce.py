@@ -2,20 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from pixelrag.engine.planner import inputs_of
 from pixelrag.evaluation.reproduction import Claim, Reproduction
 from pixelrag.pipeline.graph import Graph
 from pixelrag.pipeline.inputs import Made
-from pixelrag.pipeline.overlay import overlay
+from pixelrag.pipeline.overlay import Config, overlay
 from pixelrag.pipeline.paper.differences import differences, expected_counts, is_model
-from pixelrag.pipeline.paper.targets import HELD_OUT, MAIN_READER, MINI, TARGETS, Cell, cells_of, measure_of, system_of
+from pixelrag.pipeline.paper.targets import (
+    HELD_OUT,
+    MAIN_READER,
+    MINI,
+    TARGETS,
+    PaperCell,
+    cells_of,
+    measure_of,
+    system_of,
+)
 from pixelrag.pipeline.settings import validated
 from pixelrag.pipeline.sweep import Point, SweepGraph
 from pixelrag.types import UserError
-
-Config = dict[str, Any]
 
 OWN_PAGES = {
     "corpus": {"path": None, "expected_pages": None},
@@ -39,7 +45,7 @@ class Configs:
 @dataclass(frozen=True)
 class Filling:
     name: str
-    cells: dict[Cell, tuple[int | None, list[str]]]
+    cells: dict[PaperCell, tuple[int | None, list[str]]]
     """The point that fills each, and how it departs from the paper; or no point, and why."""
 
     def __call__(self, graph: SweepGraph) -> Reproduction:
@@ -58,10 +64,10 @@ def points_for(
     name: str, configs: Configs, paper: Configs, *, keep_pending: bool = False
 ) -> tuple[list[Point], Filling]:
     """One point for each set of questions, reader and k. A system that lacks its means is left out of it."""
-    groups: dict[tuple[str, str, int], list[Cell]] = {}
+    groups: dict[tuple[str, str, int], list[PaperCell]] = {}
     for cell in (cells := cells_of(name)):
         groups.setdefault((cell.data, cell.reader, cell.k), []).append(cell)
-    points, made, filled = list[Point](), Made(), dict[Cell, tuple[int | None, list[str]]]()
+    points, made, filled = list[Point](), Made(), dict[PaperCell, tuple[int | None, list[str]]]()
     for (data, reader, k), own in groups.items():
         try:
             config = _config_for(name, own, _with_reader(_with_data(configs, data, cells), name, reader))
@@ -83,14 +89,14 @@ def points_for(
     return points, Filling(name, {cell: filled[cell] for cell in cells})
 
 
-def _config_for(name: str, cells: list[Cell], config: Config) -> Config:
+def _config_for(name: str, cells: list[PaperCell], config: Config) -> Config:
     systems = {label: overlay(config["system"][base], changes) for label, base, changes in map(system_of, cells)}
     own = {"k": cells[0].k, "seeds": [], "title": TARGETS[name].title, "causes": _causes(name, config)}
     config = overlay(config, own | ({"reader": THINKING} if "reasoning" in cells[0].reader else {}))
     return config | {"system": config["system"] | systems, "systems": list(systems)}
 
 
-def _with_data(configs: Configs, data: str, cells: list[Cell]) -> Config:
+def _with_data(configs: Configs, data: str, cells: list[PaperCell]) -> Config:
     """Questions that are not among the target's stand in for SimpleQA, or else for its first set."""
     given, all_data = configs.composed(None), [cell.data for cell in cells]
     if configs.names_questions:

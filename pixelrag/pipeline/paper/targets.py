@@ -15,7 +15,7 @@ MINI, HELD_OUT = "mini_datastore", "held_out"
 
 
 @dataclass(frozen=True)
-class Cell:
+class PaperCell:
     system: str
     reader: str
     k: int
@@ -76,7 +76,7 @@ COMPRESSED = {
 }
 
 
-def system_of(cell: Cell) -> tuple[str, str, dict[str, Any]]:
+def system_of(cell: PaperCell) -> tuple[str, str, dict[str, Any]]:
     """Its name in a run, the system of the catalogue that it is, and what is changed in that."""
     if changes := COMPRESSED.get(cell.system):
         return cell.system.replace(" ", "_"), "pixel" if cell.data == HELD_OUT else "pixel_tuned", changes
@@ -84,7 +84,7 @@ def system_of(cell: Cell) -> tuple[str, str, dict[str, Any]]:
     return name, name, {}
 
 
-def cells_of(name: str) -> list[Cell]:
+def cells_of(name: str) -> list[PaperCell]:
     if name not in TARGETS:
         raise UserError(f"There is no target {name}. Choose from: {', '.join(TARGETS)}.")
     readers = VL_READER, MAIN_READER, "Qwen3.6-35B-A3B", "Qwen3.5-397B-A17B"
@@ -100,20 +100,24 @@ def cells_of(name: str) -> list[Cell]:
             ["mrr@10", "recall@10", "accuracy"],
         ),
     }
-    return [Cell(*fields) for fields in product(*unpublished[name])] if name in unpublished else list(_published(name))
+    return (
+        [PaperCell(*fields) for fields in product(*unpublished[name])]
+        if name in unpublished
+        else list(_published(name))
+    )
 
 
-def _published(name: str) -> Iterator[Cell]:
+def _published(name: str) -> Iterator[PaperCell]:
     for row in csv.DictReader(resources.files(__package__).joinpath("published.csv").read_text().splitlines()):
         if row["table"] == name:
             data, _, kind = row["benchmark"].partition("/")
             data = {"mini-datastore": MINI, "synthetic held-out 500": HELD_OUT}.get(data, data)
-            yield Cell(
+            yield PaperCell(
                 row["system"], row["reader"], int(row["k"]), data, row["metric"], float(row["value"]), kind or None
             )
 
 
-def measure_of(cell: Cell) -> str:
+def measure_of(cell: PaperCell) -> str:
     """The key in `results.json`."""
     if cell.metric == "accuracy" and cell.reader == VL_READER and cell.data in ("nq", "nq_tables"):
         return "exact_match"  # these columns are about 25 points under the judged ones, as exact match is
