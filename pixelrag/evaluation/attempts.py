@@ -79,7 +79,7 @@ class Attempt:
 
     def cause(self, grader: Grader, k: int) -> Cause | None:
         """Without a reader, only the causes that lie in retrieval."""
-        shown = min(k, len(self.answer.shown)) if self.answer else k  # a budget may leave some out
+        shown = min(k, len(self.answer.shown) or k) if self.answer else k  # a budget may leave some out
         score, found = self.score(grader), self.found_evidence(shown)
         if self.failure or self.evidence is None or self.evidence.error:
             return None
