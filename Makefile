@@ -1,4 +1,5 @@
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 .PHONY: setup demo test quick lint
 
@@ -9,10 +10,10 @@ demo: setup
 	$(BIN)/pixelrag run experiment=demo
 
 test: setup
-	$(BIN)/pytest
+	$(PYTEST)
 
 quick: setup
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

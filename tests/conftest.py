@@ -18,6 +18,13 @@ settings.register_profile("steady", deadline=None)  # a busy machine must not fa
 settings.load_profile("steady")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share their fixtures, and the SLURM tests share one queue, so each lot goes to one worker."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("slurm" if "cluster" in item.fixturenames else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def data():
     """Public test material that is too large, or not ours, to commit. docs/development.md lists it."""
