@@ -69,7 +69,9 @@ class Submission:
         after = _after(before, failed_too=stage.summarises)
         if count > 1 and isinstance(stage, PartedStage):
             shares = [replace(task, share=(number, count)) for number in range(count)]
-            after = _after([self._submit(stage, shares, resources, after, spec)], failed_too=True)
+            array = self._submit(stage, shares, resources, after, spec)
+            # It keeps the array's condition too, since an array that was cancelled for that has also ended.
+            after = ",".join(filter(None, [after, _after([array], failed_too=True)]))
             task, resources = replace(task, assembles=True), spec.cpu if stage.assembles_cheaply else resources
         self._last[stage.key] = self._submit(stage, [task], resources, after, spec)
         write_json(self.store.jobs / stage.label / LAST, [job.id for job in self.jobs if job.stage is stage])
