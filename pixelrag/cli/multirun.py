@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
@@ -56,6 +57,15 @@ def _choices(override: str) -> list[tuple[str, Any]]:
         if not parsed.is_sweep_override():
             return [(override, None)]
         pairs = zip(parsed.sweep_string_iterator(), parsed.sweep_iterator(), strict=True)
-        return [(f"{key}={text}", getattr(value, "text", value)) for text, value in dict(pairs).items()]
+        return [(f"{key}={text}", _unquoted(value)) for text, value in dict(pairs).items()]
     except HydraException:
         raise UserError(f"Cannot read the sweep over {key}. Write KEY=A,B or KEY='range(0,3)'.") from None
+
+
+def _unquoted(value: Any) -> Any:
+    """Hydra leaves the quoted strings of a sweep wrapped."""
+    if isinstance(value, list):
+        return [_unquoted(own) for own in value]
+    if isinstance(value, dict):
+        return {key: _unquoted(own) for key, own in value.items()}
+    return value.text if isinstance(value, QuotedString) else value

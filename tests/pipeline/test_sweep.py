@@ -12,6 +12,11 @@ from tests.helpers import read_json, read_jsonl
 from tests.pipeline.test_scripts import run as run_script
 
 
+def test_a_swept_list_may_hold_quoted_text():
+    points = load_points(["corpus.exclude=['a b.html',c],[]"])
+    assert [list(point.spec.corpus.exclude) for point in points] == [["a b.html", "c"], []]
+
+
 def test_each_point_is_the_config_that_a_single_run_would_have():
     fixed = ["experiment=demo", "index.factory=IVF4,Flat", "title='a, b'", "systems=[text,x]"]
     points = load_points(

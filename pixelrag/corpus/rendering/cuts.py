@@ -66,7 +66,7 @@ def _continues(table: Mapping[str, Any], top: int, most: int) -> bool:
 
 
 def inked_spans(image: "Image") -> Spans:
-    """For a page that is only pixels: a row that costs sharply along its length may cross text."""
+    """For a page that is only pixels: a row that changes sharply along its length may cross text."""
     import numpy as np
 
     edges = (np.abs(np.diff(np.asarray(image.convert("L"), np.int16), axis=1)) > 48).sum(axis=1)
