@@ -20,6 +20,8 @@ from pixelrag.types import Content, UserError
 
 LEAD_IN = r"[ \t*#>-]*(?:\d+[.)] +)?(?:(?:q|here is[^:?\n]*|question)[ \d*]*:)?[ \t*]*"
 QUESTION = re.compile(rf"^{LEAD_IN}(.{{3,}}[?\uff1f\u061f])", re.IGNORECASE | re.MULTILINE)
+UNNAMED_SOURCE = re.compile(r"\b(the|this) (document|text|passage|page|image|article)\b", re.IGNORECASE)
+"""No search of a corpus can tell which is meant."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,8 @@ class Posed(Written):
     answer_prompt: str
 
     def write(self, session: Session, blank: Pair, material: Content) -> Pair | None:
-        if not (posed := QUESTION.search(session.reply(fill(self.prompt, [material])).text)):
+        posed = QUESTION.search(session.reply(fill(self.prompt, [material])).text)
+        if not posed or UNNAMED_SOURCE.search(posed[1]):
             return None
         answer = session.reply(fill(self.answer_prompt, [material], question=posed[1])).text.strip()
         return (

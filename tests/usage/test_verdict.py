@@ -21,7 +21,7 @@ def test_questions_are_written_from_both_sides_and_can_be_fed_back(cli, server, 
 
     def script(request):
         text = text_of(request)
-        if "Write one short question" in text:
+        if "Write one quiz question" in text:
             shown = re.search(r"Locker \d+", text)
             return (
                 f"Question: What does {shown[0]} hold?"
@@ -54,8 +54,11 @@ def test_questions_are_written_from_both_sides_and_can_be_fed_back(cli, server, 
     assert "undetermined, as one half has only 9" in again["verdict"][0] and "21 questions and their" in cli.out
 
 
-def test_a_writer_that_gives_nothing_usable_is_named(refusal, server, documents):
-    message = refusal("run", f"corpus.path={documents}", "models=tiny", *server.overrides, "systems=[bm25]")
+@pytest.mark.parametrize("reply", ["It is about a wall.", "Who is number {} in the document?"])
+def test_a_writer_that_gives_nothing_usable_is_named(refusal, server, documents, reply):
+    server.script = lambda _: reply.format(len(server.requests))
+    settings = [f"corpus.path={documents}", "models=tiny", *server.overrides, "verdict.writer.concurrency=1"]
+    message = refusal("run", *settings, "systems=[bm25]")
     assert "scripted wrote no usable question" in message
 
 
