@@ -25,7 +25,7 @@ reader:
   question_first: false
 
 verdict:
-  questions: 32
+  questions: 64  # about half of what this model writes is usable
   writer: {max_tokens: 40}
 
 train:
