@@ -1,5 +1,6 @@
 """Building the parts that a stage lacks, as one process of a machine or as one task of an array."""
 
+import logging
 from dataclasses import replace
 
 from tqdm import tqdm
@@ -9,6 +10,8 @@ from pixelrag.engine.planner import stored_state
 from pixelrag.engine.pool import build_in_pool
 from pixelrag.engine.stage import Context, Part, PartedStage, StoredPart
 from pixelrag.types import UserError
+
+log = logging.getLogger(__name__)
 
 
 def stored_parts(stage: PartedStage, context: Context, *, build: bool) -> list[StoredPart]:
@@ -39,6 +42,8 @@ def build_share(stage: PartedStage, context: Context, number: int, count: int) -
 def _fill(shelf: Shelf, parts: list[Part]) -> None:
     stage = shelf.stage
     if missing := [part for part in parts if not shelf.is_done(part)]:
+        if len(missing) < len(parts):
+            log.info("%-9s %s  lacks %d of its %d parts", stage.name, stage.key, len(missing), len(parts))
         total = sum(part.size for part in parts)
         done = total - sum(part.size for part in missing)
         shelves = [replace(shelf, context=worker) for worker in stage.workers(shelf.context)[: len(missing)]]

@@ -64,11 +64,11 @@ def bring_up_to_date(stage: Stage, context: Context, *, build_parts: bool = True
         with _claim(stage, context):
             state = stored_state(stage, context)
             if state == "todo" or (state == "retry" and _written_at(stage, context) == before):
-                _announce(_build(stage, context, parts), f"built in {time.monotonic() - started:.0f} s")
+                _announce(stage, _build(stage, context, parts), f"built in {time.monotonic() - started:.0f} s")
                 return
     manifest = context.manifest(stage)
     stage.accept(_outcome(manifest))
-    _announce(manifest, "cached")
+    _announce(stage, manifest, "cached")
 
 
 def _release_gpu_memory() -> None:
@@ -180,8 +180,9 @@ def _outcome(manifest: Record) -> Outcome:
     return outcome
 
 
-def _announce(manifest: Record, state: str) -> None:
-    counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in manifest.counts.items() if count)
+def _announce(stage: Stage, manifest: Record, state: str) -> None:
+    shown = {name: count for name, count in manifest.counts.items() if count and name not in stage.unlogged_counts}
+    counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in shown.items())
     log.info("%-9s %s  %s", manifest.stage, manifest.key, f"{state}: {counts}" if counts else state)
     for failure in manifest.failures[:5]:
         log.warning("%s failed: %s", failure["what"], failure["reason"])

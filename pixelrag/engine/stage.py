@@ -108,6 +108,7 @@ class Stage(Bundle, ABC):
     """Bump it when the same settings and inputs would give another result."""
     lends_model: ClassVar[bool] = False
     """Whether its children run its model, as whatever searches a dense index must."""
+    unlogged_counts: ClassVar[tuple[str, ...]] = ()
     summarises: ClassVar[bool] = False
     """Whether there is something to report even if some of its parents fail."""
 

@@ -41,6 +41,7 @@ class Embed(PartedStage):
     """Holds a float16 `.npy` for each shard. `ids.parquet` names their rows, with the files in order of name."""
 
     name = "embed"
+    unlogged_counts = ("encoded",)  # it includes the work of the runs that made the older parts
     unit = "unit"
     version = 2
 

@@ -59,14 +59,15 @@ def test_a_plan_lists_equal_stages_once(join, context):
     assert [stage.name for stage, _ in plan([join("a"), join("a")], context)] == ["shout", "join"]
 
 
-def test_a_rerun_does_nothing_and_a_change_builds_only_new_parts(join, context, built):
+def test_a_rerun_does_nothing_and_a_change_builds_only_new_parts(join, context, built, caplog):
+    caplog.set_level("INFO", "pixelrag")
     first, second = join("a", "b"), join("a", "b", "c")
     run([first], context)
     assert built() == ["a", "b"]
     run([first], context)
     assert (built(), states(first, context)) == ([], ["cached", "cached"])
     run([second], context)
-    assert built() == ["c"]
+    assert built() == ["c"] and "lacks 1 of its 3 parts" in caplog.text
     assert (context.folder(first.parent) / "a").samefile(context.folder(second.parent) / "a")
 
 

@@ -57,6 +57,7 @@ def test_a_pdf_is_cited_by_page_and_a_new_one_is_all_that_is_embedded(
     cli("search", "more", *settings)
     made = set(store.glob(".parts/embed/*/*/*/manifest.json")) - before
     assert drawn == ["new.pdf"] and sum(read_json(path)["counts"]["encoded"] for path in made) == 1
+    assert "encoded" not in cli.err
 
 
 def test_a_picture_finds_itself(cli, documents):
