@@ -61,10 +61,11 @@ def main() -> None:
             running, memory = apart.submit(load, url, questions, clients, seconds), []
             while not running.done():
                 time.sleep(1)
-                memory.append(psutil.Process().memory_info().rss // 2**20)
+                held = psutil.Process().memory_info()
+                memory.append((held.rss // 2**20, (held.rss - held.shared) // 2**20))
             report(clients, running.result(), batches)
             batches.clear()
-            print(f"  memory at each sixth of the time: {memory[:: max(len(memory) // 6, 1)]} MB")
+            print(f"  MB over time, with and without mapped files: {memory[:: max(len(memory) // 6, 1)]}")
 
 
 def report(clients: int, requests: list[tuple[int, float, float]], batches: list[tuple[float, float, int]]) -> None:
