@@ -126,7 +126,8 @@ class SearchGraph:
         training = self.tuning(system).questions() if system.fusion.fit else None
         if training is None:
             return over(corpus, system.fuse)
-        return over(corpus, FitFusion(over(self.tuning(system).corpus(), {}), training))
+        unweighted = over(self.tuning(system).corpus(), {})
+        return over(corpus, FitFusion(unweighted, training, self.spec.max_failed_searches))
 
     def ranking(self, system: SystemSpec) -> Ranking:
         if system.retriever == "oracle":

@@ -1,7 +1,7 @@
 """The fit stage: the weights of a fusion's arms that rank training questions' pages best."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from statistics import fmean
 
@@ -25,6 +25,7 @@ class FitFusion(Stage):
     fused: Fused
     """Over the training questions' corpus."""
     questions: Questions
+    max_failed: float = field(compare=False)
 
     def check(self, context: Context) -> None:
         self.fused.check(context)
@@ -65,4 +66,4 @@ class FitFusion(Stage):
         return outcome
 
     def accept(self, outcome: Outcome) -> None:
-        limit_failures(outcome, outcome.counts["questions"], 0.1, "searches", "the fit's limit")
+        limit_failures(outcome, outcome.counts["questions"], self.max_failed, "searches", "max_failed_searches")
