@@ -22,6 +22,7 @@ LEAD_IN = r"[ \t*#>-]*(?:\d+[.)] +)?(?:(?:q|here is[^:?\n]*|question)[ \d*]*:)?[
 QUESTION = re.compile(rf"^{LEAD_IN}(.{{3,}}[?\uff1f\u061f])", re.IGNORECASE | re.MULTILINE)
 UNNAMED_SOURCE = re.compile(r"\b(the|this) (document|text|passage|page|image|article)\b", re.IGNORECASE)
 """No search of a corpus can tell which is meant."""
+LONE_WORD = re.compile(r"[A-Za-z]+\?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Posed(Written):
 
     def write(self, session: Session, blank: Pair, material: Content) -> Pair | None:
         posed = QUESTION.search(session.reply(fill(self.prompt, [material])).text)
-        if not posed or UNNAMED_SOURCE.search(posed[1]):
+        if not posed or UNNAMED_SOURCE.search(posed[1]) or LONE_WORD.fullmatch(posed[1]):
             return None
         answer = session.reply(fill(self.answer_prompt, [material], question=posed[1])).text.strip()
         return (

@@ -54,9 +54,9 @@ def test_questions_are_written_from_both_sides_and_can_be_fed_back(cli, server, 
     assert "undetermined, as one half has only 9" in again["verdict"][0] and "21 questions and their" in cli.out
 
 
-@pytest.mark.parametrize("reply", ["It is about a wall.", "Who is number {} in the document?"])
+@pytest.mark.parametrize("reply", ["It is about a wall.", "Who is {} in the document?", "wall{}?"])
 def test_a_writer_that_gives_nothing_usable_is_named(refusal, server, documents, reply):
-    server.script = lambda _: reply.format(len(server.requests))
+    server.script = lambda _: reply.format("s" * len(server.requests))
     settings = [f"corpus.path={documents}", "models=tiny", *server.overrides, "verdict.writer.concurrency=1"]
     message = refusal("run", *settings, "systems=[bm25]")
     assert "scripted wrote no usable question" in message
