@@ -5,6 +5,8 @@ from typing import Any
 
 from pixelrag.evaluation.table import heading
 
+STRICTER_TEST = "An interval above 0 is not enough, as the test allows for all the pairs compared."
+
 
 def pareto_front(systems: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """By cost: the systems that no other beats in accuracy or input tokens without losing in the other."""
@@ -32,7 +34,7 @@ def verdict(results: Mapping[str, Any]) -> Iterator[str]:
         if len(rivals) < 2:
             continue
         best = max(rivals, key=rivals.__getitem__)
-        beaten, open_ = list[str](), list[str]()
+        beaten, open_, seems_ahead = list[str](), list[str](), False
         for pair in results["comparisons"]:
             if (
                 pair["metric"] == metric
@@ -43,9 +45,11 @@ def verdict(results: Mapping[str, Any]) -> Iterator[str]:
                 low, high = sorted(100 * sign * bound for bound in pair["interval"])
                 gap = f"{other} ({100 * sign * pair['difference']:+.1f} points, {low:+.0f} to {high:+.0f})"
                 (beaten if pair["established"] and sign > 0 else open_).append(gap)
+                seems_ahead |= low > 0 and not pair["established"]
         sentences = [f"{heading(metric)}: {best} is highest, at {100 * rivals[best]:.1f}."]
         sentences += [f"Its lead is established over {_listed(beaten)}."] if beaten else []
         sentences += [f"No lead is established over {_listed(open_)}."] if open_ else []
+        sentences += [STRICTER_TEST] if seems_ahead else []
         yield " ".join(sentences)
 
 

@@ -10,7 +10,7 @@ from pixelrag.evaluation.comparisons import compare, holm
 from pixelrag.evaluation.intervals import rate_interval
 from pixelrag.evaluation.ranking_metrics import write_trec
 from pixelrag.evaluation.scores import summarise, timing
-from pixelrag.evaluation.verdict import pareto_front
+from pixelrag.evaluation.verdict import STRICTER_TEST, pareto_front, verdict
 from pixelrag.models.specs import Price
 from pixelrag.qa.answer import AnswerRow
 from pixelrag.qa.evidence import EvidenceRow
@@ -155,3 +155,17 @@ def test_the_pareto_front():
     points = {"dear": (900, 0.8), "cheap": (50, 0.1), "beaten": (500, 0.4), "good": (400, 0.6), "unread": (None, None)}
     entries = {name: {"input_tokens": tokens, "accuracy": accuracy} for name, (tokens, accuracy) in points.items()}
     assert pareto_front(entries) == ["cheap", "good", "dear"]
+
+
+@pytest.mark.parametrize(
+    ("low", "established", "explained"), [(0.1, False, True), (0.1, True, False), (-0.1, False, False)]
+)
+def test_a_lead_that_only_the_correction_denies_is_explained(low, established, explained):
+    lead = {"metric": "accuracy", "better": "text", "worse": "pixel", "difference": 0.3, "interval": [low, 0.5]}
+    results = {
+        "systems": {"text": {"accuracy": 0.7}, "pixel": {"accuracy": 0.4}},
+        "comparisons": [lead | {"established": established}],
+        "seeds": {},
+        "oracles": [],
+    }
+    assert (STRICTER_TEST in next(verdict(results))) == explained
