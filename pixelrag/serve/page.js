@@ -43,7 +43,8 @@ async function open(hit) {
   $("#page").replaceChildren(...(await Promise.all(tiles)));
   $("#place").textContent = place(hit);
   $("dialog").showModal();
-  (cited.querySelector("mark") ?? cited).scrollIntoView({ block: "center" });
+  const outline = cited.querySelector("mark");
+  (outline ?? cited).scrollIntoView({ block: outline ? "center" : "start" });
 }
 
 async function card(hit) {
