@@ -31,9 +31,8 @@ class Output:
 
     def page(self, name: object, data: bytes) -> str:
         """Stores a page of the benchmark's corpus, and returns its name for the `page` column."""
-        return self._store(PAGES, quote(str(name), safe="").replace("%", "~").replace(".", "~2E"), data).partition("/")[
-            2
-        ]
+        stem = quote(str(name), safe="").replace("%", "~").replace(".", "~2E")
+        return self._store(PAGES, stem, data).removeprefix(f"{PAGES}/")
 
     def _store(self, kind: str, stem: str, data: bytes) -> str:
         from PIL import Image
