@@ -21,7 +21,7 @@ class Retrieve(Ranking):
     retriever: Retriever
     questions: Queries
     depth: int
-    max_failed: float = field(default=0.1, compare=False)
+    max_failed: float = field(compare=False)
 
     @property
     def units(self) -> UnitStage:
