@@ -61,7 +61,9 @@ def class_identity(cls: Any) -> str:
         return name
     bases = [base for base in getattr(cls, "__mro__", [cls]) if not is_built_in(base)]
     packages = {base.__module__ for base in bases if base.__module__.partition(".")[0] not in sys.stdlib_module_names}
-    versions = [getattr(base, "version", None) for base in getattr(cls, "__mro__", ()) if is_built_in(base)]
+    # Only versions that are stated, so that a release may rearrange our classes without orphaning a user's indexes.
+    ours = filter(is_built_in, getattr(cls, "__mro__", ()))
+    versions = [base.version for base in ours if "version" in vars(base)]
     return f"{cls.__module__}.{name}/{digest([versions, [_source_digest(module) for module in sorted(packages)]])}"
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 import pixelrag
 from pixelrag.engine.cache import Cache
 from pixelrag.engine.catalogue import Catalogue, Choice
+from pixelrag.engine.provenance import class_identity
 from pixelrag.engine.stage import Context, Outcome, Stage, keyed
 from pixelrag.engine.store import Store
 from pixelrag.engine.tables import read_rows, write_rows
@@ -84,6 +85,15 @@ def test_files_count_by_content_and_not_by_place_unless_unkeyed(create, tmp_path
     assert before == keyed(create("Halves", source=str(second), log=str(first)))
     (first / "weights").write_text("2")
     assert before != keyed(create("Halves", source=str(first)))
+
+
+def test_a_users_class_follows_the_versions_of_our_bases_and_not_how_they_are_arranged():
+    def identity(**between):
+        ours = type("Ours", (pixelrag.Chunker,), {"__module__": "pixelrag.somewhere", **between})
+        return class_identity(type("Mine", (ours,), {"__module__": __name__}))
+
+    assert identity() == class_identity(type("Mine", (pixelrag.Chunker,), {"__module__": __name__}))
+    assert identity(version=2) != identity()
 
 
 @dataclass(frozen=True, eq=False)
