@@ -10,11 +10,11 @@ from pydantic import Field
 
 from pixelrag.engine.components import Component, parameters_of
 from pixelrag.engine.estimates import Rate
-from pixelrag.engine.inputs import Input
-from pixelrag.models.checkpoint import Checkpoint, TokenizerFile, label_of
+from pixelrag.models.checkpoint import TokenizerFile
 from pixelrag.models.encoders.specs import MultiVectorSpec
+from pixelrag.models.pretrained import Pretrained
 from pixelrag.models.specs import Dtype, Role
-from pixelrag.types import Content, Unkeyed, UserError
+from pixelrag.types import Content, UserError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -261,34 +261,14 @@ class TrainableEncoder(Encoder):
         return self._forward_on_device(self.prepare(items, role))
 
 
-class PretrainedEncoder(TrainableEncoder):
+class PretrainedEncoder(Pretrained, TrainableEncoder):
     """One that is loaded from a checkpoint, which is downloaded for it and enters its identity."""
 
-    checkpoint_class: ClassVar[type[Checkpoint]] = Checkpoint
     portable: ClassVar[type | None] = None
     """How `pixelrag export` and an adapter's card give its vectors elsewhere. A subclass does not inherit it."""
 
-    name: Unkeyed[str]
-    """A hub model, a folder, or `tiny`."""
-    revision: Unkeyed[str | None] = None
-    """A commit or branch on the hub."""
     max_tokens: Annotated[int, Field(ge=16)] = 8192
     """Longer text is cut."""
-
-    def __str__(self) -> str:
-        return label_of(self.name)
-
-    @cached_property
-    def checkpoint(self) -> Checkpoint:
-        return self.checkpoint_class(self.name, self.revision, self.cache)
-
-    def inputs(self) -> Sequence[Input]:
-        return [self.checkpoint]
-
-    @property
-    def folder(self) -> Path:
-        """Where the checkpoint's files are."""
-        return self.checkpoint.folder()
 
     @cached_property
     def tokenizer_file(self) -> TokenizerFile | None:

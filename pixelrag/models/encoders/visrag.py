@@ -5,10 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pixelrag.engine.inputs import Input
-from pixelrag.models.checkpoint import Checkpoint, label_of
+from pixelrag.models.checkpoint import Checkpoint
 from pixelrag.models.encoders.base import Encoder
-from pixelrag.models.specs import Dtype, Role
+from pixelrag.models.pretrained import Pretrained
+from pixelrag.models.specs import Role
 from pixelrag.types import Content, Unkeyed
 
 if TYPE_CHECKING:
@@ -23,13 +23,11 @@ class RemoteCodeCheckpoint(Checkpoint):
         return all(any(folder.glob(pattern)) for pattern in ("config.json", "*.py", "*.safetensors"))
 
 
-class VisragEncoder(Encoder):
+class VisragEncoder(Pretrained, Encoder):
+    checkpoint_class = RemoteCodeCheckpoint
+
     name: Unkeyed[str]
     """A hub model or a folder."""
-    revision: Unkeyed[str | None] = None
-    """A commit or branch on the hub."""
-    dtype: Dtype = "float32"
-    """The precision of the weights."""
     trust_remote_code: Unkeyed[bool] = False
     """Whether a checkpoint's own Python may run."""
 
@@ -37,24 +35,14 @@ class VisragEncoder(Encoder):
         if not self.trust_remote_code:
             raise ValueError("VisRAG-Ret runs code from its repository, so it needs trust_remote_code=true")
 
-    def __str__(self) -> str:
-        return label_of(self.name)
-
-    @cached_property
-    def checkpoint(self) -> Checkpoint:
-        return RemoteCodeCheckpoint(self.name, self.revision, self.cache)
-
-    def inputs(self) -> Sequence[Input]:
-        return [self.checkpoint]
-
     @cached_property
     def _model_and_tokenizer(self) -> tuple[Any, Any]:
         from transformers import AutoModel, AutoTokenizer
 
         from pixelrag.models.loading import load_processor, load_weights
 
-        model = load_weights(AutoModel, self.checkpoint.folder(), self.dtype, trust_remote_code=True)
-        return model.to(self.device), load_processor(AutoTokenizer, self.checkpoint.folder(), trust_remote_code=True)
+        model = load_weights(AutoModel, self.folder, self.dtype, trust_remote_code=True)
+        return model.to(self.device), load_processor(AutoTokenizer, self.folder, trust_remote_code=True)
 
     def __call__(self, items: Sequence[Content], role: Role) -> "Tensor":
         model, tokenizer = self._model_and_tokenizer

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from pixelrag.models.rerankers.base import PretrainedReranker
+from pixelrag.models.pretrained import Pretrained
+from pixelrag.models.rerankers.base import Reranker
 from pixelrag.types import Content, batched
 
 
-class CrossEncoder(PretrainedReranker):
+class CrossEncoder(Pretrained, Reranker):
     sees_images = False
 
     @cached_property
@@ -17,8 +18,8 @@ class CrossEncoder(PretrainedReranker):
 
         from pixelrag.models.loading import load_processor, load_weights
 
-        model = load_weights(AutoModelForSequenceClassification, self.checkpoint.folder(), self.dtype)
-        return model.to(self.device), load_processor(AutoTokenizer, self.checkpoint.folder())
+        model = load_weights(AutoModelForSequenceClassification, self.folder, self.dtype)
+        return model.to(self.device), load_processor(AutoTokenizer, self.folder)
 
     def __call__(self, query: Content, documents: Sequence[Content]) -> list[float]:
         import torch

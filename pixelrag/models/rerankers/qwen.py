@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pixelrag.models.chat.base import Prompt
-from pixelrag.models.rerankers.base import PretrainedReranker
+from pixelrag.models.pretrained import Pretrained
+from pixelrag.models.rerankers.base import Reranker
 from pixelrag.models.specs import ChatSpec
 from pixelrag.types import Content
 
@@ -19,7 +20,7 @@ JUDGE = (
 )
 
 
-class QwenReranker(PretrainedReranker):
+class QwenReranker(Pretrained, Reranker):
     instruction: str = "Given a search query, retrieve relevant candidates that answer the query."
     """What it is told that relevance means."""
 
@@ -27,7 +28,7 @@ class QwenReranker(PretrainedReranker):
     def _chat(self) -> "LocalChat":
         from pixelrag.models.chat.local_model import LocalChat
 
-        return LocalChat(ChatSpec(dtype=self.dtype), self.checkpoint.folder(), self.device)
+        return LocalChat(ChatSpec(dtype=self.dtype), self.folder, self.device)
 
     def __call__(self, query: Content, documents: Sequence[Content]) -> list[float]:
         yes, no = (self._chat.tokenizer.encode(word, add_special_tokens=False)[0] for word in ("yes", "no"))

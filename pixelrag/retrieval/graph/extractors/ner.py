@@ -1,17 +1,15 @@
 """A local model for named entity recognition."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.estimates import MODEL_GB, Cost, Estimator, Rate
-from pixelrag.engine.inputs import Input
 from pixelrag.engine.stage import Context
-from pixelrag.models.checkpoint import Checkpoint, label_of
+from pixelrag.models.checkpoint import Checkpoint
 from pixelrag.models.devices import may_use_gpu, pick_device
-from pixelrag.models.specs import Dtype
+from pixelrag.models.pretrained import Pretrained
 from pixelrag.retrieval.graph.extractors.base import Batch, Extract, Extraction, ExtractionMethod, texts_of
 from pixelrag.types import Unkeyed
 
@@ -29,27 +27,14 @@ class TaggerFiles(Checkpoint):
         return super().is_whole(folder) or all((folder / name).exists() for name in files)
 
 
-class NerExtractor(ExtractionMethod):
+class NerExtractor(Pretrained, ExtractionMethod):
     """Any token classifier with `B-` and `I-` labels. It finds entities, and no relations."""
 
     needs_gpu = True
+    checkpoint_class = TaggerFiles
 
     name: Unkeyed[str] = "dslim/bert-base-NER"
     """A hub model or a folder."""
-    revision: Unkeyed[str | None] = None
-    """A commit or branch on the hub."""
-    dtype: Dtype = "float32"
-    """The precision of the weights."""
-
-    def __str__(self) -> str:
-        return label_of(self.name)
-
-    @cached_property
-    def checkpoint(self) -> Checkpoint:
-        return TaggerFiles(self.name, self.revision, self.cache)
-
-    def inputs(self) -> Sequence[Input]:
-        return [self.checkpoint]
 
     def cost(self, estimator: Estimator, units: float, tokens: float) -> Cost:
         model = Cost(worker_gb=estimator.use(MODEL_GB))
@@ -63,8 +48,8 @@ class NerExtractor(ExtractionMethod):
 
         from pixelrag.models.loading import load_processor, load_weights
 
-        model = load_weights(AutoModelForTokenClassification, self.checkpoint.folder(), self.dtype)
-        tokenizer, device = load_processor(AutoTokenizer, self.checkpoint.folder()), pick_device(context.device)
+        model = load_weights(AutoModelForTokenClassification, self.folder, self.dtype)
+        tokenizer, device = load_processor(AutoTokenizer, self.folder), pick_device(context.device)
         tokenizer.model_max_length = window = min(tokenizer.model_max_length, model.config.max_position_embeddings)
         tag = TokenClassificationPipeline(
             model=model,
