@@ -1,8 +1,6 @@
 """Runs a plan on this machine."""
 
-import gc
 import logging
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -26,9 +24,9 @@ from pixelrag.engine.claims import claimed
 from pixelrag.engine.files import make_folder, write_json
 from pixelrag.engine.inputs import Input
 from pixelrag.engine.keys import digest
+from pixelrag.engine.memory import release_memory
 from pixelrag.engine.part_building import stored_parts
 from pixelrag.engine.planner import State, inputs_of, parent_digests, planned_state, stored_state, upstream
-from pixelrag.engine.process import release_memory
 from pixelrag.engine.provenance import running_code
 from pixelrag.engine.ranks import current_rank, launch_name
 from pixelrag.engine.rebuild import demand_rebuild, stages_to_rebuild
@@ -52,8 +50,6 @@ Tried = dict[str, UserError | None]
 """By key, the artefacts that have been attempted, each with the error that stopped it."""
 
 POLL_SECONDS = 0.5
-LONG_SECONDS = 5
-"""A shorter stage has loaded no large model, and is not worth a collection of garbage."""
 RECORDED_PACKAGES = "pixelrag-lab bm25s faiss-cpu faiss-gpu libzim peft pillow torch trafilatura transformers"
 
 
@@ -83,8 +79,11 @@ def provide(bundle: Composite, context: Context) -> None:
 
 def bring_up_to_date(stage: Stage, context: Context, *, build_parts: bool = True) -> None:
     """One stage, whose parents are in the store."""
-    _release_gpu_memory()
-    context = context.for_stage(stage)
+    _build_or_accept(stage, context.for_stage(stage), build_parts)
+    release_memory()
+
+
+def _build_or_accept(stage: Stage, context: Context, build_parts: bool) -> None:
     if isinstance(stage, CollectiveStage) and current_rank().number > 0:
         services.make_way_for(stage)
         _assist(stage, context)
@@ -94,21 +93,12 @@ def bring_up_to_date(stage: Stage, context: Context, *, build_parts: bool = True
         started, before = time.monotonic(), version_of(context.folder(stage))
         parts = stored_parts(stage, context, build=build_parts) if isinstance(stage, PartedStage) else []
         if built := _build_unless_done(stage, context, parts, before):
-            _announce(stage, built, f"built in {(seconds := time.monotonic() - started):.0f} s")
-            if seconds > LONG_SECONDS:
-                release_memory()
+            _announce(stage, built, f"built in {time.monotonic() - started:.0f} s")
             return
     manifest = context.manifest(stage)
     if not stage.is_pinned:
         stage.accept(_outcome(manifest))
     _announce(stage, manifest, "cached")
-
-
-def _release_gpu_memory() -> None:
-    """torch keeps what the last stage used, which the next one's workers could then not have."""
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        gc.collect()
-        torch.cuda.empty_cache()
 
 
 def preflight(

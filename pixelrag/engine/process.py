@@ -1,11 +1,8 @@
 """What a process needs before it builds anything, in a terminal or in a batch job."""
 
-import ctypes
-import gc
 import io
 import logging
 import os
-import platform
 import sys
 
 MAX_DEFAULT_WORKERS = 16
@@ -18,13 +15,6 @@ def set_up_process() -> None:
     log = logging.getLogger("pixelrag")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
-
-
-def release_memory() -> None:
-    """A finished stage's models lie in reference cycles, and glibc keeps what their threads freed."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def default_workers() -> int:
