@@ -53,8 +53,8 @@ def file_checksums(root: Path, files: Iterable[Path], cache: Path) -> dict[Path,
 
 
 @dataclass(frozen=True, eq=False)
-class LocalPath(Input):
-    """A file or folder that a user's component reads, known by its name and content."""
+class LocalInput(Input):
+    """A file or folder that is known by its content, which is read once."""
 
     path: Path
     cache: Path
@@ -62,10 +62,21 @@ class LocalPath(Input):
     def __str__(self) -> str:
         return str(self.path)
 
+    @abstractmethod
+    def content_digest(self) -> str: ...
+
     @cached_property
     def _identity(self) -> str | None:
-        if not self.path.exists():
-            return None
+        return self.content_digest() if self.path.exists() else None
+
+    def identity(self) -> str | None:
+        return self._identity
+
+
+class LocalPath(LocalInput):
+    """A file or folder that a user's component reads. Its name counts too."""
+
+    def content_digest(self) -> str:
         root = self.path.absolute()
         found = (file for file in root.rglob("*") if file.is_file() and "__pycache__" not in file.parts)
         files = sorted(islice(found, MOST_FILES + 1)) if root.is_dir() else [root] if root.is_file() else []
@@ -76,9 +87,6 @@ class LocalPath(Input):
             )
         checksums = file_checksums(root, files, self.cache)
         return digest([[file.relative_to(root.parent).as_posix(), checksums[file]] for file in files])
-
-    def identity(self) -> str | None:
-        return self._identity
 
     def obtain(self) -> None:
         raise UserError(f"A component reads {self.path}, which does not exist.")

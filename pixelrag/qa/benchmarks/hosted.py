@@ -9,7 +9,7 @@ from textwrap import shorten
 from typing import Any
 
 from pixelrag.engine.files import written_aside
-from pixelrag.engine.inputs import Input, file_checksums
+from pixelrag.engine.inputs import Input, LocalInput, file_checksums
 from pixelrag.engine.keys import digest
 from pixelrag.qa.benchmarks.base import Benchmark, Row
 from pixelrag.qa.questions.records import csv_records, json_values
@@ -25,27 +25,16 @@ class SchemaError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class LocalCopy(Input):
+class LocalCopy(LocalInput):
     """Known by the content of its tables."""
 
-    path: Path
-    cache: Path
     tables: Callable[[Path], list[Path]] | None = None
     """Lists those that are read, if not all are."""
 
-    def __str__(self) -> str:
-        return str(self.path)
-
-    @cached_property
-    def _identity(self) -> str | None:
-        if not self.path.exists():
-            return None
+    def content_digest(self) -> str:
         files = self.tables(self.path) if self.tables else files_under(self.path, TABLES)
         checksums = file_checksums(self.path, files, self.cache)
         return digest([[file.relative_to(self.path).as_posix(), checksum] for file, checksum in checksums.items()])
-
-    def identity(self) -> str | None:
-        return self._identity
 
     def obtain(self) -> None:
         raise UserError(f"questions.path: {self.path} does not exist.")
