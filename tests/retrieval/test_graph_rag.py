@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 import pixelrag
 from pixelrag.corpus.rendering.chromium import find_browser
 from tests.chat_server import cut_off, pictures, text_of
+from tests.corpus.pdfs import pdf
 from tests.helpers import capture, gap, html, read_json, read_jsonl, rows, warc, write_files, write_jsonl, write_zim
 
 QUESTION = "Where was the director of Quiet Harbour born?"
@@ -106,6 +107,19 @@ def test_a_tile_has_the_links_and_titles_that_are_drawn_in_it(cli, tmp_path):
         for edge in rows(folder / "edges.parquet")
         if edge["relation"] in ("links to", "mentions")
     } == {("0", "links to", "Ada Voss"), ("1", "mentions", "Nils Berg")}
+
+
+class EachWord(pixelrag.Extractor):
+    def __call__(self, unit):
+        return pixelrag.Extraction(unit.text.split())
+
+
+def test_a_changed_text_layer_changes_the_graph_though_no_pixel_does(cli, tmp_path):
+    extractor = f"graph.extractor={{_target_:{__name__}.EachWord}}"
+    for name in ("Osio", "Oslo"):
+        scans = write_files(tmp_path / "scans", {"scan.pdf": pdf(f"3 Tr ({name}) Tj ET 9 9 99 99 re f BT")})
+        folder = cli("graph", "models=tiny", f"corpus.path={scans}", "systems=[pixel_graph]", extractor)
+        assert name in [node["label"] for node in rows(folder / "nodes.parquet")]
 
 
 def test_links_between_captured_pages_follow_their_redirects(cli, tmp_path):

@@ -94,10 +94,11 @@ class EntityGraph(PartedStage):
         return self.extractor.part_settings(context)
 
     def parts(self, context: Context) -> Iterator[Part]:
-        """A link can change while its page's text and pixels stay as they were, so the pages may count too."""
-        corpus, pages = self.units.corpus, {}
-        if self.extractor.reads_pages and isinstance(corpus, Corpus):
-            pages = {part.name: part for part in corpus.parts(drawn=self.units.noun == "tiles")}
+        """Links and a tile's words are not in its shard, and can change while it does not. Then the pages count too."""
+        corpus, pages, of_tiles = self.units.corpus, {}, self.units.noun == "tiles"
+        reads_tile_words = of_tiles and not self.extractor.sees_images
+        if (self.extractor.reads_pages or reads_tile_words) and isinstance(corpus, Corpus):
+            pages = {part.name: part for part in corpus.parts(drawn=of_tiles)}
         for part in self.units.shard_parts(context):
             source = pages.get(part.name)
             content = digest([part.content, source and source.content])
