@@ -125,3 +125,11 @@ def test_a_corpus_that_does_not_fit_gets_no_score(run, server, overrides, reply,
     assert (scores["long_context"]["accuracy"], scores["long_context"]["failed"]) == (None, 0)
     assert scores["none"]["n_read"] == 5 and len(server.requests) == 5 + calls
     assert "long_context: the corpus does not fit" in results["notes"][0] and reason in results["notes"][0]
+
+
+def test_a_server_that_refused_the_corpus_is_asked_again(run, server):
+    server.script = lambda request: (400, json.dumps({"error": "This model's maximum context length is 512"}))
+    assert run("systems=[long_context]")["too_long"] == ["long_context"]
+    server.script = text_of
+    results = run("systems=[long_context]")
+    assert (results["too_long"], results["systems"]["long_context"]["accuracy"]) == ([], 1)

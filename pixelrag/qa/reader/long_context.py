@@ -24,6 +24,10 @@ class TooLongError(Exception):
     """The corpus does not fit the reader."""
 
 
+class RefusedError(TooLongError):
+    """By a server, whose limit is in no key. On another GPU, or started otherwise, it may take the corpus."""
+
+
 @dataclass(frozen=True, eq=False)
 class LongContext(Answers):
     """Where the corpus does not fit, no question is asked: an answer from a part of it would be another baseline."""
@@ -48,7 +52,13 @@ class LongContext(Answers):
         except TooLongError as error:
             outcome = self.write(job.output, session, [])
             outcome.details["too_long"] = str(error)
+            if isinstance(error, RefusedError):
+                outcome.fail("reading the whole corpus", str(error), transient=True)
             return outcome
+
+    def accept(self, outcome: Outcome) -> None:
+        if "too_long" not in outcome.details:
+            super().accept(outcome)
 
     def notes(self, context: Context) -> list[str]:
         reason = context.manifest(self).details.get("too_long")
@@ -69,9 +79,12 @@ class LongContext(Answers):
             first, *rest = self.sampled(context)
             row, seconds = answer(first)  # alone, so that a server that cannot take it is asked only once
             if row.error and REFUSED_AS_TOO_LONG.search(row.error):
-                raise TooLongError(f"It has about {tokens:,} tokens, and the reader said: {row.error}")
+                raise RefusedError(f"It has about {tokens:,} tokens, and the reader said: {row.error}")
             if row.input_tokens and row.input_tokens < tokens / 3 and not self.presentation.transforms:
-                raise TooLongError(f"It has about {tokens:,} tokens, and the server read only {row.input_tokens:,}.")
+                raise TooLongError(
+                    f"It has about {tokens:,} tokens, and the server read only {row.input_tokens:,}. If you raise the "
+                    "server's limit, add rebuild=[answer]."
+                )
             return [(row, seconds), *session.map(answer, rest, self.name)]
 
     def _fitting_units(self, context: Context) -> tuple[list[UnitRow], int]:
