@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pixelrag import Reranker
 from pixelrag.config.compose import load_config
 from pixelrag.engine.local import run
 from pixelrag.models.encoders.qwen import QwenEncoder
@@ -67,3 +68,16 @@ def test_a_broken_encoder_is_an_error_and_not_a_score(indexed, monkeypatch, valu
     monkeypatch.setattr(QwenEncoder, "forward", lambda self, batch: forward(self, batch) * 0 + value)
     with pytest.raises(UserError, match=message):
         indexed("text")
+
+
+class Overflowing(Reranker):
+    def __call__(self, query, documents):
+        return [np.nan, *range(1, len(documents))]
+
+
+def test_a_rerankers_nan_is_no_score(refusal, tmp_path):
+    pages = write_files(tmp_path / "pages", {f"{number}.txt": f"Mill {number}" for number in range(3)})
+    settings = "models=tiny", "chunks.tokenizer=words", f"corpus.path={pages}", "systems=[mine]"
+    system = "+system.mine={units:chunks,retriever:bm25,rerank:true}"
+    reranker = f"+models.text_reranker={{_target_:{__name__}.Overflowing}}"
+    assert "not a number" in refusal("search", "mill", *settings, system, reranker)

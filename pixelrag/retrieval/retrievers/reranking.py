@@ -1,5 +1,6 @@
 """Reranking."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ class Reranked(Ranker):
                 return SearchError(f"the hits could not be reranked: {error}")
             if len(scores) != len(top):
                 raise UserError(f"The reranker {self.reranker} gave {len(scores)} scores for {len(top)} documents.")
+            if any(map(math.isnan, scores)):
+                raise UserError(f"The reranker {self.reranker} gave a score that is not a number. Try dtype=float32.")
             best = sorted(map(Scored, top, map(float, scores)), key=lambda scored: -scored.score)
             return best + [Scored(unit, best[-1].score - place) for place, (unit, _) in enumerate(rest, 1)]
 
