@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pixelrag.engine.files import read_json
-from pixelrag.models.encoders.base import Batch
+from pixelrag.models.encoders.base import Batch, Encoder
 from pixelrag.models.encoders.colpali import USUAL_DIMENSION
 from pixelrag.models.encoders.sentence import SentenceCheckpoint, SentenceEncoder
 from pixelrag.models.specs import Role
@@ -26,13 +26,13 @@ class ColbertEncoder(SentenceEncoder):
     A chunk is read up to `max_tokens`, as by the other encoders, and not cut at the length of the training passages.
     """
 
+    version = 1
     multi_vector = True
     checkpoint_class = ColbertCheckpoint
 
     def check(self, device: str) -> None:
         super().check(device)
-        settings = self.folder / "config_sentence_transformers.json"
-        saved_as = read_json(settings).get("model_type") if settings.exists() else None
+        saved_as = self.saved_settings.get("model_type")
         # For any other, the library would make up a random projection.
         is_stanfords = "HF_ColBERT" in (self.configured("architectures") or ())
         if not (saved_as in ("ColBERT", "MultiVectorEncoder") or (is_stanfords and saved_as is None)):
@@ -55,16 +55,14 @@ class ColbertEncoder(SentenceEncoder):
         model.max_seq_length = model[0].document_length = min(self.max_tokens, positions)
         return model
 
-    def _prompt(self, role: Role) -> str:
-        return (self.model.prompts.get(role) or "") + self.instruction(role)
-
-    def text_room(self) -> int:
-        return self.token_limit - len(self.tokenizer(self._prompt("document"))["input_ids"])
+    def instruction(self, role: Role) -> str:
+        """Its prompts are its markers, so a given instruction follows them."""
+        return (self.model.prompts.get(role) or "") + Encoder.instruction(self, role)
 
     def prepare(self, items: Sequence[Content], role: Role) -> Batch:
         import torch
 
-        features = self.model.preprocess([item.text for item in items], prompt=self._prompt(role), task=role)
+        features = self.model.preprocess([item.text for item in items], prompt=self.instruction(role), task=role)
         tensors = {name: value for name, value in features.items() if torch.is_tensor(value)}
         return tensors | {IS_QUERY: torch.full((len(items),), role == "query")}
 

@@ -18,6 +18,9 @@ from pixelrag.types import Content, Unkeyed
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+PROMPT_NAMES = {"query": ("query",), "document": ("document", "passage", "corpus")}
+"""Those that the library's `encode_query` and `encode_document` look for."""
+
 
 class SentenceCheckpoint(Checkpoint):
     """Its pooling and projections are in subfolders."""
@@ -32,8 +35,9 @@ class SentenceCheckpoint(Checkpoint):
 
 
 class SentenceEncoder(MeanPooledEncoder):
-    """With the pooling, projections and length limit that the checkpoint declares."""
+    """With the pooling, projections, prompts and length limit that the checkpoint declares."""
 
+    version = 2
     checkpoint_class = SentenceCheckpoint
     portable = PortableSentence
 
@@ -44,6 +48,16 @@ class SentenceEncoder(MeanPooledEncoder):
         if type(self) is SentenceEncoder:
             return make(SentenceTokenEncoder, self._arguments, self.cache)
         return super().multi_vector_form(spec)
+
+    @cached_property
+    def saved_settings(self) -> dict[str, Any]:
+        file = self.folder / "config_sentence_transformers.json"
+        return read_json(file) if file.exists() else {}
+
+    def instruction(self, role: Role) -> str:
+        """Unless one is given, the checkpoint's own prompt. A model that was trained with it is weaker without."""
+        prompts = self.saved_settings.get("prompts") or {}
+        return super().instruction(role) or next(filter(None, map(prompts.get, PROMPT_NAMES[role])), "")
 
     def load_model(self) -> "nn.Module":
         from sentence_transformers import SentenceTransformer
