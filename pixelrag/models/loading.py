@@ -7,6 +7,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
+from pixelrag.engine.files import read_json
 from pixelrag.models.specs import Dtype
 from pixelrag.types import UserError
 
@@ -37,3 +38,12 @@ def load_processor(processor_class: Any, folder: Path, **options: Any) -> Any:
         return processor_class.from_pretrained(folder, **options)
     except (OSError, ValueError) as error:
         raise UserError(f"The model in {folder} has no usable processor: {str(error).splitlines()[0]}") from error
+
+
+def load_tokenizer(folder: Path) -> Any:
+    """Many state no limit, and would then pass the model more tokens than it has positions."""
+    tokenizer = load_processor(transformers.AutoTokenizer, folder)
+    positions = read_json(folder / "config.json").get("max_position_embeddings")
+    if positions and tokenizer.model_max_length > positions:
+        tokenizer.model_max_length = positions // 8 * 8  # RoBERTa's family has 514 positions for 512 tokens
+    return tokenizer

@@ -276,11 +276,9 @@ class PretrainedEncoder(Pretrained, TrainableEncoder):
 
     @cached_property
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
+        from pixelrag.models.loading import load_tokenizer
 
-        from pixelrag.models.loading import load_processor
-
-        return load_processor(AutoTokenizer, self.folder)
+        return load_tokenizer(self.folder)
 
     def configured(self, *path: str) -> Any:
         """A value of the checkpoint's config. None if it has no such value, or has not been downloaded."""

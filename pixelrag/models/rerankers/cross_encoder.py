@@ -14,12 +14,12 @@ class CrossEncoder(Pretrained, Reranker):
 
     @cached_property
     def _model_and_tokenizer(self) -> tuple[Any, Any]:
-        from transformers import AutoModelForSequenceClassification, AutoTokenizer
+        from transformers import AutoModelForSequenceClassification
 
-        from pixelrag.models.loading import load_processor, load_weights
+        from pixelrag.models.loading import load_tokenizer, load_weights
 
         model = load_weights(AutoModelForSequenceClassification, self.folder, self.dtype)
-        return model.to(self.device), load_processor(AutoTokenizer, self.folder)
+        return model.to(self.device), load_tokenizer(self.folder)
 
     def __call__(self, query: Content, documents: Sequence[Content]) -> list[float]:
         import torch

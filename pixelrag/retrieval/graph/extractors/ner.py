@@ -44,19 +44,18 @@ class NerExtractor(Pretrained, ExtractionMethod):
 
     @contextmanager
     def open(self, context: Context, units: UnitStage) -> Iterator[Extract]:
-        from transformers import AutoModelForTokenClassification, AutoTokenizer, TokenClassificationPipeline
+        from transformers import AutoModelForTokenClassification, TokenClassificationPipeline
 
-        from pixelrag.models.loading import load_processor, load_weights
+        from pixelrag.models.loading import load_tokenizer, load_weights
 
         model = load_weights(AutoModelForTokenClassification, self.folder, self.dtype)
-        tokenizer, device = load_processor(AutoTokenizer, self.folder), pick_device(context.device)
-        tokenizer.model_max_length = window = min(tokenizer.model_max_length, model.config.max_position_embeddings)
+        tokenizer, device = load_tokenizer(self.folder), pick_device(context.device)
         tag = TokenClassificationPipeline(
             model=model,
             tokenizer=tokenizer,
             device=device,
             aggregation_strategy="first",  # whole words only
-            stride=window // 8,  # a longer text is read in windows that overlap
+            stride=tokenizer.model_max_length // 8,  # a longer text is read in windows that overlap
             batch_size=1 if device.type == "cpu" else context.batch_size,  # padding only costs a CPU time
         )
 
