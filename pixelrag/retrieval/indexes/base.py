@@ -32,6 +32,10 @@ class SearchError(Exception):
     """One query could not be searched. It stands in the place of that query's result."""
 
 
+class BadQueryError(SearchError):
+    """The query itself is at fault, so the service may tell its client why."""
+
+
 class Searcher(Protocol):
     def __call__(self, queries: Iterable[Content], allowed: "Rows | None" = None, /) -> Sequence[Matches | SearchError]:
         """For each query, the best `Search.depth` among the `allowed` rows, which are ascending and at least one.

@@ -18,7 +18,7 @@ from pixelrag.engine.stage import Context, Job, Outcome
 from pixelrag.engine.timing import timed
 from pixelrag.models.encoders.source import EncoderSource
 from pixelrag.retrieval.embedding.embed import Embed
-from pixelrag.retrieval.indexes.base import IDS, READ_SPEED, Index, Matches, SearchError
+from pixelrag.retrieval.indexes.base import IDS, READ_SPEED, BadQueryError, Index, Matches, SearchError
 from pixelrag.retrieval.specs import DenseSearch
 from pixelrag.types import Content, UserError, batched
 
@@ -52,7 +52,8 @@ def encode_queries(encoder: "Encoder", queries: list[Content]) -> "list[Floats |
             return list((encoder.encode_each if encoder.multi_vector else encoder.encode)(queries, "query"))
     except (EncodingError, ValueError, torch.OutOfMemoryError) as error:
         if len(queries) == 1:
-            return [SearchError(f"the query could not be encoded: {str(error).splitlines()[0]}")]
+            kind = BadQueryError if isinstance(error, ValueError) else SearchError
+            return [kind(f"the query could not be encoded: {str(error).splitlines()[0]}")]
     return [vector for query in queries for vector in encode_queries(encoder, [query])]
 
 
