@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from pixelrag import Reader
 from pixelrag.config.compose import load_config
 from pixelrag.models import devices
 from pixelrag.models.devices import all_devices, check_device, pick_device
@@ -95,3 +96,11 @@ def test_each_of_eight_gpus_gets_four_decoders_or_more(machine, store, tmp_path,
     machine(count=8)
     graph = Graph(load_config(["models=tiny", f"corpus.path={tmp_path}", f"store={store}", f"workers={workers}"]))
     assert [worker.workers for worker in graph.targets("embed")[0].workers(graph.context)] == [decoders] * 8
+
+
+def test_a_users_reader_is_given_a_device_that_torch_knows():
+    class Mine(Reader):
+        def __call__(self, prompt):
+            return str(torch.ones(1).to(self.device).item())
+
+    assert Mine().load("auto", None, 0)(None) == "1.0"

@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from pixelrag.engine.components import Component
 from pixelrag.engine.keys import digest, digest_bytes
 from pixelrag.engine.stage import Context
-from pixelrag.models.devices import check_device
+from pixelrag.models.devices import check_device, pick_device
 from pixelrag.types import ImageFile, UserError
 
 if TYPE_CHECKING:
@@ -129,7 +130,7 @@ class Reader(Component):
     runs_other_models: ClassVar[bool] = False
     """Whether it also runs the models that other roles name, which would otherwise run in process."""
 
-    device = "cpu"
+    configured_device = "cpu"
     """As the config names it. `load` sets these three."""
     adapter = cast("Path | None", None)
     sampling_seed = 0
@@ -137,6 +138,11 @@ class Reader(Component):
     @abstractmethod
     def __call__(self, prompt: Prompt) -> Reply | str:
         """Raises ChatError if there is no usable reply, which then counts as a failure and not as a wrong answer."""
+
+    @cached_property
+    def device(self) -> str:
+        """As torch names it."""
+        return str(pick_device(self.configured_device)) if self.needs_gpu else "cpu"
 
     def check(self, setting: str, *, images: bool) -> None:
         """Raises a UserError if it could not run."""
@@ -151,7 +157,7 @@ class Reader(Component):
     def load(self, device: str, adapter: Path | None, seed: int) -> Self:
         """A copy that is ready to be called."""
         loaded = self.replace()
-        loaded.device, loaded.adapter, loaded.sampling_seed = device, adapter, seed
+        loaded.configured_device, loaded.adapter, loaded.sampling_seed = device, adapter, seed
         return loaded
 
     def replies_as_in_format_1(self) -> bool:

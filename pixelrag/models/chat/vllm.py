@@ -96,7 +96,8 @@ class VllmReader(CheckpointReader):
 
     def _server(self) -> "VllmServer":
         """Roles that differ only in how they decode share one."""
-        name = self.checkpoint.identity(), self.adapter, self.spec.dtype, tuple(self.arguments), self.device, self.gpus
+        placement = self.configured_device, self.gpus
+        name = self.checkpoint.identity(), self.adapter, self.spec.dtype, tuple(self.arguments), placement
         return service(name, lambda others: VllmServer(self, others))
 
     def command(self, folder: Path, gpus: int, other_servers: int) -> list[str]:
@@ -115,7 +116,7 @@ class VllmReader(CheckpointReader):
 
 class VllmServer(Server):
     def __init__(self, reader: VllmReader, other_servers: int) -> None:
-        gpus = gpu_names(reader.device)
+        gpus = gpu_names(reader.configured_device)
         self._clients: dict[tuple[str, int], Client] = {}
         self._folder, self._files = reader.checkpoint.folder(), ExitStack()
         with ExitStack() as files:
