@@ -141,7 +141,7 @@ class Reader(Component):
 
     @cached_property
     def device(self) -> str:
-        """As torch names it."""
+        """Where to put its model, as torch names it."""
         return str(pick_device(self.configured_device)) if self.needs_gpu else "cpu"
 
     def check(self, setting: str, *, images: bool) -> None:

@@ -112,7 +112,7 @@ class Encoder(Component):
         return None
 
     def document_precision(self, *, images: bool) -> str | None:
-        """That in which it embeds documents of this kind once it is loaded, if that is known."""
+        """The precision, such as `int8`, in which it embeds images or texts once it is loaded, if that is known."""
         return None
 
     def accelerate(self) -> None:

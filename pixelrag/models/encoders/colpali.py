@@ -19,7 +19,7 @@ USUAL_DIMENSION = 128
 
 
 class ColPaliEncoder(ProcessorEncoder):
-    """The checkpoint says which of them it is. They take an image or text, so an item with both gets both's vectors."""
+    """The checkpoint says which model it is. Each takes an image or text, so an item with both is encoded twice."""
 
     multi_vector = True
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 MIN_PIXELS = 4096
-POOLED = "<|endoftext|>"
+POOLED_TOKEN = "<|endoftext|>"
 EMBEDDING_RATE = Rate(
     27.3, "units a GPU-second", "Qwen3-VL-2B's stock loop on an H100, with full tiles; `doctor gpu` measures yours"
 )
@@ -146,7 +146,7 @@ class QwenEncoder(PretrainedEncoder):
         rows = [
             torch.tensor(self.token_ids(item.text, 0 if item.image is None else next(counts), role)) for item in items
         ]
-        batch["input_ids"] = pad_sequence(rows, batch_first=True, padding_value=self._control(POOLED))
+        batch["input_ids"] = pad_sequence(rows, batch_first=True, padding_value=self._control(POOLED_TOKEN))
         # From lengths, since the pooled token is also the padding token.
         batch["attention_mask"] = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
         batch["mm_token_type_ids"] = (batch["input_ids"] == self.model.config.image_token_id).int()
@@ -155,7 +155,7 @@ class QwenEncoder(PretrainedEncoder):
     def token_ids(self, text: str, image_tokens: int, role: Role) -> list[int]:
         start, end, newline = self._control("<|im_start|>"), self._control("<|im_end|>"), self._plain("\n")
         head = [*self.system_turn(role), start]
-        tail = [end, *newline, start, *self._plain("assistant\n"), self._control(POOLED)]
+        tail = [end, *newline, start, *self._plain("assistant\n"), self._control(POOLED_TOKEN)]
         if image_tokens:
             config = self.model.config
             image = [config.vision_start_token_id, *[config.image_token_id] * image_tokens, config.vision_end_token_id]

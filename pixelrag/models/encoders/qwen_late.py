@@ -11,10 +11,10 @@ from pixelrag.types import Content
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-FIRST = "first"
+FIRST_KEPT = "first"
 """In a batch: [items], the position of the first token that gets a vector."""
 CHAT_TOKENS = 8
-"""That get a vector beside a document's own."""
+"""How many of the chat's own tokens get a vector, beside the document's."""
 
 
 class LateQwenEncoder(QwenEncoder):
@@ -58,12 +58,12 @@ class LateQwenEncoder(QwenEncoder):
         import torch
 
         first = len(self.system_turn(role)) + 1 + len(self._plain("user\n"))
-        return super().prepare(items, role) | {FIRST: torch.full((len(items),), first)}
+        return super().prepare(items, role) | {FIRST_KEPT: torch.full((len(items),), first)}
 
     def forward(self, batch: Batch) -> "Tensor":
         import torch
 
-        hidden, last = self.token_states({name: tensor for name, tensor in batch.items() if name != FIRST})
+        hidden, last = self.token_states({name: tensor for name, tensor in batch.items() if name != FIRST_KEPT})
         positions = torch.arange(hidden.shape[1], device=hidden.device)
-        kept = (batch[FIRST][:, None] <= positions) & (positions <= last[:, None])  # [items, tokens]
+        kept = (batch[FIRST_KEPT][:, None] <= positions) & (positions <= last[:, None])  # [items, tokens]
         return self.model.late_head(hidden).masked_fill(~kept[..., None], 0)

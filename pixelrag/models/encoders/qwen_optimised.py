@@ -99,7 +99,7 @@ class OptimisedQwenEncoder(QwenEncoder):
             deep: list[Tensor] = []
             if shapes:
                 slots = torch.cat([batch[f"slots/{shape}"] for shape in shapes])
-                seen = [self._see(batch[f"pixels/{shape}"]) for shape in shapes]
+                seen = [self._image_features(batch[f"pixels/{shape}"]) for shape in shapes]
                 final, *deep = (torch.cat(level) for level in zip(*seen, strict=True))
                 hidden = hidden.flatten(0, 1).index_copy(0, slots, final.to(hidden.dtype)).view_as(hidden)
             cos, sin = self._language_rotation(batch["positions"])
@@ -109,7 +109,7 @@ class OptimisedQwenEncoder(QwenEncoder):
                     hidden = hidden.flatten(0, 1).index_add(0, slots, deep[number].to(hidden.dtype)).view_as(hidden)
         return hidden
 
-    def _see(self, pixels: Tensor) -> list[Tensor]:
+    def _image_features(self, pixels: Tensor) -> list[Tensor]:
         """The image tokens, then what is added to them after each early language layer. Each [tokens, width]."""
         visual = self.model.visual
         rows, columns = (side // self._patch for side in pixels.shape[2:])

@@ -47,18 +47,18 @@ class Agent(Answers):
         context, session = job.context, Session(self.reader, job.context)
         steps: dict[str, Seconds] = {}
 
-        def pursue(question: GoldQuestion) -> tuple[AnswerRow, float | None, dict[str, Any]]:
+        def timed_episode(question: GoldQuestion) -> tuple[AnswerRow, float | None, dict[str, Any]]:
             with stopwatch(None) as seconds:
-                run = self._pursue(context, session, search, question)
+                run = self._episode(context, session, search, question)
             steps[question.id] = rounded(seconds)
             return run
 
         with self.tool.open(context) as search:
-            runs = session.map(pursue, self.sampled(context), self.name)
+            runs = session.map(timed_episode, self.sampled(context), self.name)
         (job.output / TRACES).write_text("".join(json.dumps(trace) + "\n" for _, _, trace in runs))
         return self.write(job.output, session, [(row, seconds) for row, seconds, _ in runs], steps)
 
-    def _pursue(
+    def _episode(
         self, context: Context, session: Session, search: Tool, question: GoldQuestion
     ) -> tuple[AnswerRow, float | None, dict[str, Any]]:
         asked, system = (

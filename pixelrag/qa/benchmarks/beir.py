@@ -45,9 +45,9 @@ class Beir(HostedBenchmark):
             raise UserError(f"{self.location} has no queries.jsonl. Give the folder that has {LAYOUT}.")
         judged, is_only_split = self._judgements()
         queries, unjudged = _queries(files, judged)
-        for name in (name for name in judged if name not in queries):
-            first = next(iter(judged[name].values()))
-            raise UserError(f"{first.place} names the query {name[:80]!r}, which is not in {files[0]}.")
+        if unknown := [name for name in judged if name not in queries]:
+            first = next(iter(judged[unknown[0]].values()))
+            raise UserError(f"{first.place} names the query {unknown[0][:80]!r}, which is not in {files[0]}.")
         unanswered = [name for name, row in queries.items() if not row["answers"]]
         if 0 < len(unanswered) < len(queries):
             log.warning(

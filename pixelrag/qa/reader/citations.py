@@ -19,7 +19,7 @@ def supporting(answer: str, question: str, evidence: Sequence[str]) -> range:
     """
     asked = {*words(question)} - COMMON
     said = words(final_answer(answer), keep_articles=True)
-    news = {*said} - asked - COMMON or {*said} - COMMON
+    added = {*said} - asked - COMMON or {*said} - COMMON
     places, tokens = list[int](), list[str]()
     for place, shown in enumerate(evidence):
         tokens += (found := words(shown, keep_articles=True))
@@ -27,22 +27,22 @@ def supporting(answer: str, question: str, evidence: Sequence[str]) -> range:
 
     def merit(run: range) -> tuple[int, int]:
         near = tokens[max(run.start - NEARBY, 0) : run.stop + NEARBY]
-        return len(news.intersection(tokens[run.start : run.stop])), len(asked.intersection(near))
+        return len(added.intersection(tokens[run.start : run.stop])), len(asked.intersection(near))
 
-    best = max(_runs(said, tokens, news), key=merit, default=None)
-    missing = news.difference(tokens[best.start : best.stop]) if best else news
-    if best is None or 2 * len(missing) >= len(news) or any(word[-1].isdigit() for word in missing):
+    best = max(_runs(said, tokens, added), key=merit, default=None)
+    missing = added.difference(tokens[best.start : best.stop]) if best else added
+    if best is None or 2 * len(missing) >= len(added) or any(word[-1].isdigit() for word in missing):
         return range(0)
     return range(places[best.start], places[best.stop - 1] + 1)
 
 
-def _runs(said: list[str], tokens: list[str], news: set[str]) -> Iterator[range]:
+def _runs(said: list[str], tokens: list[str], added: set[str]) -> Iterator[range]:
     """From each new word, as far as the evidence goes on as the answer does."""
-    for start in (start for start, token in enumerate(tokens) if token in news):
+    for start in (start for start, token in enumerate(tokens) if token in added):
         following = tokens[start : start + len(said)]
         matched = SequenceMatcher(None, said, following, autojunk=False).get_matching_blocks()
         size = next((block.size for block in matched if block.b == 0), 0) or 1
-        yield range(start, start + max(place for place in range(size) if following[place] in news) + 1)
+        yield range(start, start + max(place for place in range(size) if following[place] in added) + 1)
 
 
 def line_boxes(found: Sequence[Word]) -> tuple[tuple[int, int, int, int], ...]:

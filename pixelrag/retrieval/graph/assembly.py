@@ -52,7 +52,7 @@ class Assembly:
         return Counter(entities=len(labels), edges=edges)
 
     def _entities(self) -> tuple[pa.Table, int]:
-        """Each under the first spelling that was met, and how many come from titles. Those are first."""
+        """Every entity's key and first spelling, and how many come from titles. Those are listed first."""
         titled = _distinct(self.subjects.select(["key", "label"]))
         known, others = KeyTable.of(titled["key"].to_numpy(), np.zeros(len(titled))), [titled[:0]]
         for path in self.extracted:
@@ -80,6 +80,7 @@ class Assembly:
         return _pairs(units, self._node(keys), np.where(is_short, SHORT_SUBJECT, SUBJECT))
 
     def _unit_pairs(self, path: Path, subjects: KeyTable, untitled: Any) -> Pairs:
+        """What one part's units are joined to, but for the pairs in `subjects`. `untitled` has a flag for each unit."""
         table = pq.read_table(path, columns=["unit_key", "entities", "keys", "link_keys"]).combine_chunks()
         units = self._node(table["unit_key"].to_numpy())
         (naming, named), (linking, addresses) = (
@@ -123,6 +124,6 @@ def _codes(first: Any, second: Any) -> Numbers:
 
 
 def _pairs(first: Any, second: Any, kinds: Any) -> Pairs:
-    """Where two nodes are joined again, the first stands."""
+    """Where two nodes are joined more than once, the first is kept."""
     kept = np.unique(_codes(first, second), return_index=True)[1]
     return Pairs(*(column[kept].astype(np.int32) for column in (first, second, kinds)))

@@ -83,11 +83,13 @@ def _undirected(folder: Path) -> Any:
 
 
 def hierarchy(network: Any, members: int, spec: CommunitySpec) -> list[list[list[int]]]:
-    """Each level's groups. The first `members` nodes are grouped, and the others only join them."""
+    """Each level's groups. The first `members` nodes are grouped. The rest are entities, which only connect them."""
     levels = []
     while True:
         network.vs["node"] = range(network.vcount())
-        levels.append(groups := _pooled(list(_split(network, members, spec.community_size)), spec.community_size))
+        levels.append(
+            groups := _with_small_merged(list(_split(network, members, spec.community_size)), spec.community_size)
+        )
         if len(groups) <= spec.max_summaries:
             return levels
         merged = [0] * members + list(range(len(groups), len(groups) + network.vcount() - members))
@@ -112,8 +114,8 @@ def _split(network: Any, members: int, size: int) -> Iterator[list[int]]:
             yield from _split(network.induced_subgraph(cluster), members, size)
 
 
-def _pooled(groups: list[list[int]], size: int) -> list[list[int]]:
-    """The smallest share a call. Otherwise a corpus with few links would cost one for each unit, at every level."""
+def _with_small_merged(groups: list[list[int]], size: int) -> list[list[int]]:
+    """Otherwise a corpus with few links would cost a model's call for each unit, at every level."""
     least = max(size // 3, 2)
     small = [member for group in groups if len(group) < least for member in group]
     return [*(group for group in groups if len(group) >= least), *batched(small, size)]

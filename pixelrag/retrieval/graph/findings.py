@@ -18,12 +18,12 @@ MOST_CITED = 10
 
 class Finding(NamedTuple):
     text: "Piece"
-    """A unit itself may stand as one, and be a picture."""
+    """The sources of a first summary are the units themselves, so this may be a tile's picture."""
     unit_ids: Sequence[str]
     score: float = 0
 
 
-class _Written(BaseModel, defer_build=True):
+class _WrittenFinding(BaseModel, defer_build=True):
     text: str = Field(min_length=1)
     sources: list[int] = Field(min_length=1)
     score: float = Field(ge=0, le=100)
@@ -37,7 +37,7 @@ class _Written(BaseModel, defer_build=True):
 
 
 class _Findings(BaseModel, defer_build=True):
-    findings: list[_Written]
+    findings: list[_WrittenFinding]
 
 
 def numbered(findings: Sequence[Finding]) -> "list[Piece]":

@@ -33,7 +33,7 @@ class KeyTable:
 
     @classmethod
     def of(cls, keys: Any, values: Any) -> "KeyTable":
-        """Of equal keys, the first stands."""
+        """Of equal keys, the first is kept."""
         unique, first = np.unique(np.asarray(keys, np.int64), return_index=True)
         return cls(np.stack([unique, np.asarray(values, np.int64)[first]]))
 

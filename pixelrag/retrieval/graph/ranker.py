@@ -52,15 +52,15 @@ class GraphRanker(Ranker):
         def spread(queries: Iterable[Content], among: Selection | None = None) -> list[Found]:
             questions, allowed = list[str](), nodes_of(among)
 
-            def noted() -> Iterator[Content]:
-                """The queries may have pictures, so they are not listed."""
+            def keeping_texts() -> Iterator[Content]:
+                """Keeps each query's text as it passes. A list of the queries would hold all their pictures."""
                 for query in queries:
                     questions.append(query.text)
                     yield query
 
             return [
                 hits if isinstance(hits, SearchError) else search(graph, question, hits, self.spec, self.depth, allowed)
-                for hits, question in zip(find(noted(), among), questions, strict=True)
+                for hits, question in zip(find(keeping_texts(), among), questions, strict=True)
             ]
 
         with self.inner.open(context) as find, self.graph.open(context) as graph:

@@ -1,30 +1,22 @@
-"""Showing units to a chat model, and holding its reply to the JSON that was asked for."""
+"""Asking a chat model for JSON, and counting its replies."""
 
 import json
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Sequence
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from pixelrag.corpus.storage.shards import TEXT, Unit, UnitRow
-from pixelrag.corpus.units import UnitStage
-from pixelrag.engine.stage import Context
 from pixelrag.models.chat.base import ChatError, Prompt, Reply
 from pixelrag.models.chat.session import Session
-from pixelrag.types import Content
-
-if TYPE_CHECKING:
-    from pixelrag.models.chat.base import Piece
 
 M = TypeVar("M", bound=BaseModel)
 QUOTED = 80
+"""How many characters of a bad reply its error shows."""
 
 
-def ask_for_json(session: Session, prompt: Prompt, form: type[M], replies: list[Reply], **context: object) -> M:
-    """Raises ChatError for any other reply, which is then not kept. Either way, the reply is added to `replies`."""
+def ask_for_json(session: Session, prompt: Prompt, schema: type[M], replies: list[Reply], **context: object) -> M:
+    """Raises ChatError if the reply does not fit the schema, and does not cache it. Any reply is added to `replies`."""
     model = session.model
 
     def parse(reply: Reply) -> M:
@@ -32,7 +24,7 @@ def ask_for_json(session: Session, prompt: Prompt, form: type[M], replies: list[
         try:
             # Models put fences and sentences around it.
             value, _ = json.JSONDecoder(strict=False).raw_decode(reply.text, max(reply.text.find("{"), 0))
-            return form.model_validate(_encodable(value), context=context)
+            return schema.model_validate(_encodable(value), context=context)
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
@@ -50,24 +42,7 @@ def _encodable(value: object) -> object:
     return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
-def spending(replies: Sequence[Reply]) -> Counter[str]:
-    """As a manifest counts it."""
+def usage_counts(replies: Sequence[Reply]) -> Counter[str]:
+    """The calls and tokens of these replies, under the names that a manifest gives them."""
     tokens = sum((reply.input_tokens or 0) + (reply.output_tokens or 0) for reply in replies)
     return +Counter(model_calls=len(replies), model_tokens=tokens)
-
-
-@contextmanager
-def unit_reader(context: Context, units: UnitStage) -> Iterator[Callable[[UnitRow], Unit]]:
-    """For several threads. Tiles that are not kept are drawn by one browser."""
-    one_at_a_time = threading.Lock()
-    with units.store(context) as store:
-
-        def read(row: UnitRow) -> Unit:
-            with one_at_a_time:
-                return store.read(row)
-
-        yield read
-
-
-def piece_of(unit: Unit) -> "Piece":
-    return unit.data.decode() if unit.extension == TEXT else Content.from_file(unit.data).picture or ""

@@ -13,12 +13,12 @@ from pixelrag.retrieval.graph.storage import StoredGraph
 from pixelrag.retrieval.graph.weights import specificity
 from pixelrag.retrieval.retrievers.ranker import Scored
 
-TRACED = 20
+HITS_WITH_PATH = 20
 """How many of the best hits get their path."""
 
 
-class Traced(Scored):
-    """It still unpacks as a unit and a score."""
+class ScoredWithPath(Scored):
+    """The path is no field of the tuple, so that a hit still unpacks as a unit and a score."""
 
     steps: list[str]
 
@@ -58,8 +58,8 @@ def search(
     found: list[Scored] = []
     for node, score in zip(ranked.nodes[best].tolist(), ranked.scores[best].tolist(), strict=True):
         unit = hits[ranks[node] - 1].unit if node in ranks else graph.unit(node)
-        if len(found) < TRACED:
-            found.append(hit := Traced(unit, score))
+        if len(found) < HITS_WITH_PATH:
+            found.append(hit := ScoredWithPath(unit, score))
             hit.steps = _described(graph, *ranked.path(node), ranks)
         else:
             found.append(Scored(unit, score))

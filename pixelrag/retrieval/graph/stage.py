@@ -17,7 +17,7 @@ from pixelrag.engine.stage import Context, Job, Outcome, Part, PartBuilder, Part
 from pixelrag.engine.tables import concatenate, select_rows, write_rows
 from pixelrag.models.chat.base import ChatError
 from pixelrag.retrieval.graph.extractors.base import Batch, Extract, Extraction, ExtractionMethod
-from pixelrag.retrieval.graph.replies import spending
+from pixelrag.retrieval.graph.replies import usage_counts
 from pixelrag.retrieval.graph.titles import Titles, address_key
 from pixelrag.types import UserError
 
@@ -33,7 +33,7 @@ MAPPED_BYTES = Rate(19, "bytes an edge that a search maps", "measured on a gener
 
 @dataclass(frozen=True)
 class Extracted:
-    """A row of a part. Its names are hashed here, so that the assembly has only numbers to join."""
+    """A unit's row of `extracted.parquet`. Names are hashed here, so that the assembly has only numbers to join."""
 
     unit_key: int
     entities: list[str]
@@ -119,9 +119,9 @@ class EntityGraph(PartedStage):
         write_rows(job.output / EXTRACTED, Extracted, (row for row, _ in rows))
         write_rows(job.output / RELATIONS, Relation, relations)
         job.advance(len(rows))
-        outcome = Outcome(Counter(units=len(rows), relations=len(relations)) + spending(batch.replies))
+        outcome = Outcome(Counter(units=len(rows), relations=len(relations)) + usage_counts(batch.replies))
         failed = {row: str(found) for row, found in results.items() if isinstance(found, ChatError)}
-        return outcome.with_errors(zip(places_of(context, self.units, list(failed)), failed.values(), strict=True))
+        return outcome.with_errors(zip(unit_names(context, self.units, list(failed)), failed.values(), strict=True))
 
     def build(self, job: Job) -> Outcome:
         from pixelrag.retrieval.graph.assembly import Assembly
@@ -142,8 +142,8 @@ class EntityGraph(PartedStage):
             yield StoredGraph(context.folder(self), context.manifest(self).counts["units"], stack)
 
 
-def places_of(context: Context, units: UnitStage, rows: Sequence[UnitRow]) -> list[str]:
-    """As a message names them."""
+def unit_names(context: Context, units: UnitStage, rows: Sequence[UnitRow]) -> list[str]:
+    """For messages, such as `report.pdf, tile 3`."""
     pages = select_rows(context.folder(units) / PAGES, PageRow, "page_id", {row.page_id for row in rows})
     files = {page.page_id: page.reference for page in pages}
     return [f"{files[row.page_id]}, {units.noun.removesuffix('s')} {row.index + 1}" for row in rows]

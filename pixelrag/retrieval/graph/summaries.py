@@ -16,8 +16,9 @@ from pixelrag.models.chat.costs import cost_of_calls
 from pixelrag.models.chat.session import ChatModel, Session
 from pixelrag.retrieval.graph.communities import COMMUNITIES, Communities, Community
 from pixelrag.retrieval.graph.findings import Finding, write_findings
-from pixelrag.retrieval.graph.replies import piece_of, spending, unit_reader
-from pixelrag.retrieval.graph.stage import places_of
+from pixelrag.retrieval.graph.replies import usage_counts
+from pixelrag.retrieval.graph.stage import unit_names
+from pixelrag.retrieval.graph.unit_pieces import piece_reader
 
 SUMMARIES = "summaries.parquet"
 SUMMARY_TOKENS = Rate(400, "tokens a community's summary", "assumed")
@@ -62,12 +63,12 @@ class Summaries(Stage):
         context, session = job.context, Session(self.model, job.context)
         outcome, replies, rows = Outcome(), list[Reply](), list[FindingRow]()
         below: list[Sequence[Finding]] = []
-        with self.communities.graph.open(context) as graph, unit_reader(context, self.units) as read:
+        with self.communities.graph.open(context) as graph, piece_reader(context, self.units) as read:
 
             def sources(community: Community) -> list[Finding]:
                 if community.level:
                     return [finding for member in community.members for finding in below[member]]
-                return [Finding(piece_of(read(unit)), [unit.unit_id]) for unit in map(graph.unit, community.members)]
+                return [Finding(read(unit), [unit.unit_id]) for unit in map(graph.unit, community.members)]
 
             stored = read_rows(context.folder(self.communities) / COMMUNITIES, Community)
             for level, group in groupby(stored, lambda community: community.level):
@@ -76,14 +77,14 @@ class Summaries(Stage):
                 below = [[] if isinstance(findings, str) else findings for findings in written]
                 for community, findings in zip(communities, written, strict=True):
                     if isinstance(findings, str):
-                        first = [] if level else places_of(context, self.units, [graph.unit(community.members[0])])
+                        first = [] if level else unit_names(context, self.units, [graph.unit(community.members[0])])
                         name = " with ".join([f"community {community.number} of level {level}", *first])
                         outcome.fail(name, findings, transient=True)
                     else:
                         rows += [FindingRow(level, community.number, str(t), list(u), s) for t, u, s in findings]
                 outcome.counts["summaries"] += len(communities)
         write_rows(job.output / SUMMARIES, FindingRow, rows)
-        outcome.counts += Counter(findings=len(rows)) + spending(replies)
+        outcome.counts += Counter(findings=len(rows)) + usage_counts(replies)
         return outcome
 
     def _summary(
@@ -93,7 +94,7 @@ class Summaries(Stage):
         replies: list[Reply],
         community: Community,
     ) -> list[Finding] | str:
-        """Or else why there is none."""
+        """The community's findings, or the reason why its call failed."""
         try:
             shown = sources(community)
             return write_findings(session, shown, self.prompt, replies) if shown else []

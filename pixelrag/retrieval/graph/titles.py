@@ -35,6 +35,7 @@ class Subject:
     is_short: bool
     """Whether it is the title without its qualifier."""
     is_untitled: bool
+    """Whether the document has no title, so that its path is the label."""
 
 
 class Document(NamedTuple):

@@ -11,7 +11,7 @@ from pixelrag.retrieval.graph.keys import Numbers
 from pixelrag.retrieval.graph.storage import EDGE, write_edges
 
 SUBJECT, SHORT_SUBJECT, PART, LINK, MENTION = range(5)
-"""How a unit is joined to an entity. Of several ways the first stands. Relations between entities follow these."""
+"""How a unit is joined to an entity. The lowest that applies is kept. Higher numbers are a model's relations."""
 RELATIONS = (
     *("is about", "is the subject of"),
     *("is about", "is the subject of"),
@@ -19,6 +19,7 @@ RELATIONS = (
     *("links to", "is linked from"),
     *("mentions", "is mentioned in"),
 )
+"""For each of those kinds, the label of the edge from the unit, and of the edge back."""
 SUBJECT_SHARE = 0.8
 """Of what an entity passes on, the share for the documents that are about it. The rest goes to its other neighbours."""
 STRENGTHS = np.array([1, 0.25, 1, 1, 1, 1], np.float32)

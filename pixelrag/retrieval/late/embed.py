@@ -56,9 +56,11 @@ class LateEmbed(Embed):
         return known or super().expected_dimension(estimator)
 
     def expected_vectors(self, estimator: Estimator) -> float:
-        return estimator.stored_count(self, "vectors") or self.units.expected_units(estimator) * self._each(estimator)
+        return estimator.stored_count(self, "vectors") or self.units.expected_units(estimator) * self._vectors_per_unit(
+            estimator
+        )
 
-    def _each(self, estimator: Estimator) -> float:
+    def _vectors_per_unit(self, estimator: Estimator) -> float:
         tokens, images = self.units.unit_tokens(estimator), self.units.noun == "tiles"
         return -(-self.source.encoder.expected_vectors(tokens, images=images) // self.storage.pool_factor)
 
@@ -66,7 +68,11 @@ class LateEmbed(Embed):
         return super().expected_gb(estimator) * self.storage.bits / 16
 
     def estimate(self, estimator: Estimator) -> Cost:
-        count, dimension, bits = self._each(estimator), self.expected_dimension(estimator), self.storage.bits
+        count, dimension, bits = (
+            self._vectors_per_unit(estimator),
+            self.expected_dimension(estimator),
+            self.storage.bits,
+        )
         unit = f"bytes of vectors for each full one of the {self.units.noun}"
         source = f"{count:,.0f} vectors of {dimension:,.0f} dimensions and {bits} bits; see late.pool_factor, late.bits"
         estimator.use(Rate(count * dimension * bits / 8, unit, source))

@@ -60,7 +60,7 @@ def _float_gb(vectors: LateEmbed, estimator: Estimator) -> float:
     return vectors.expected_vectors(estimator) * vectors.expected_dimension(estimator) * 4 / 1e9
 
 
-def _sets(queries: "list[Floats]") -> "list[Floats]":
+def _as_vector_sets(queries: "list[Floats]") -> "list[Floats]":
     """A query that came as an embedding is one vector."""
     return [query.reshape(-1, query.shape[-1]) for query in queries]
 
@@ -112,7 +112,7 @@ class LateExhaustiveIndex(EmbeddedIndex):
         from pixelrag.retrieval.late.search import scan
 
         stored, device = self.vectors.stored(context), pick_device(context.device)
-        yield lambda queries, _: scan(stored, _sets(queries), search.depth, device, allowed)
+        yield lambda queries, _: scan(stored, _as_vector_sets(queries), search.depth, device, allowed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +156,7 @@ class LateIndex(FaissIndex):
         return Outcome(Counter(parts=1))
 
     def _measured(self, context: Context, files: "list[tuple[Path, Rows]]") -> dict[str, object]:
-        """A stored vector is too unlike a query of several to say what a search keeps."""
+        """No recall is measured. That uses stored vectors as queries, and one says little about a query of several."""
         return {}
 
     @contextmanager
@@ -169,13 +169,13 @@ class LateIndex(FaissIndex):
         late, stored, device = cast("LateSearch", search), self.vectors.stored(context), pick_device(context.device)
         searched = stored.lengths if allowed is None else stored.lengths[allowed]
         if len(searched) <= late.shortlist or (allowed is not None and searched.sum() <= SCANNED_WHEN_FILTERED):
-            yield lambda queries, _: scan(stored, _sets(queries), late.depth, device, allowed)
+            yield lambda queries, _: scan(stored, _as_vector_sets(queries), late.depth, device, allowed)
             return
         with faiss_on(()) as faiss:
             faiss.open(self._files(context, context.folder(self), context.manifest(self).details["parts"]))
 
             def search_vectors(queries: "list[Floats]", nprobe: int) -> "Found":
-                asked = _sets(queries)
+                asked = _as_vector_sets(queries)
                 return rescore(stored, asked, candidates(faiss, asked, late, nprobe, allowed), late.depth)
 
             yield search_vectors

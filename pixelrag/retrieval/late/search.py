@@ -50,17 +50,17 @@ def candidates(faiss: "Faiss", queries: Queries, search: LateSearch, nprobe: int
         scores, units = faiss.search(np.concatenate(some), search.neighbours, nprobe, allowed)
         cuts = np.cumsum(list(map(len, some)))[:-1]
         for query, its_scores, its_units in zip(some, np.split(scores, cuts), np.split(units, cuts), strict=True):
-            ranked, times = _promising(its_scores, its_units), 1
+            ranked, times = _by_estimated_max_sim(its_scores, its_units), 1
             # A few units may hold all the neighbours, and a filter may leave few in the lists that were visited.
             while len(ranked) < search.depth and times < faiss.shape()[0]:
                 times *= WIDENING
                 wanted = min(times * search.neighbours, faiss.shape()[0])
-                ranked = _promising(*faiss.search(query, wanted, times * nprobe, allowed))
+                ranked = _by_estimated_max_sim(*faiss.search(query, wanted, times * nprobe, allowed))
             found.append(ranked[: search.shortlist])
     return found
 
 
-def _promising(scores: Floats, units: Rows) -> Rows:
+def _by_estimated_max_sim(scores: Floats, units: Rows) -> Rows:
     """From each query vector's neighbours, [vectors, neighbours] and best first, to units by their estimated MaxSim.
 
     A unit that a vector did not find is taken to score as its last neighbour does (XTR: Lee et al., 2023).

@@ -36,4 +36,4 @@ class LateSpec(StorageSpec, MultiVectorSpec):
 class LateSearch(DenseSearch):
     neighbours: int
     shortlist: int
-    """`late.candidates`."""
+    """How many units get their exact MaxSim: `late.candidates`, and at least the depth."""

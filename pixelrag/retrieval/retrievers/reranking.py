@@ -1,4 +1,4 @@
-"""Reranking."""
+"""Reordering a ranking's best hits by a model that reads each together with the query."""
 
 import math
 from collections.abc import Iterable, Iterator

@@ -14,10 +14,11 @@ from pixelrag.models.chat.base import ChatError, Prompt
 from pixelrag.models.chat.costs import cost_of_calls
 from pixelrag.models.chat.session import ChatModel, Session
 from pixelrag.retrieval.graph.extractors.base import Batch, Extract, Extraction, ExtractionMethod
-from pixelrag.retrieval.graph.replies import ask_for_json, piece_of, unit_reader
+from pixelrag.retrieval.graph.replies import ask_for_json
+from pixelrag.retrieval.graph.unit_pieces import piece_reader
 
 
-class Written(BaseModel, coerce_numbers_to_str=True, defer_build=True):
+class ExtractionReply(BaseModel, coerce_numbers_to_str=True, defer_build=True):
     """Both are required, so that some other object is not taken to say that there are none."""
 
     entities: list[str]
@@ -49,13 +50,13 @@ class ChatExtractor(ExtractionMethod):
         def extract(batch: Batch) -> list[Extraction | ChatError]:
             def written(row: UnitRow) -> Extraction | ChatError:
                 try:
-                    prompt = Prompt.joined("", [piece_of(read(row)), f"\n\n{self.prompt}"])
-                    reply = ask_for_json(session, prompt, Written, batch.replies)
+                    prompt = Prompt.joined("", [read(row), f"\n\n{self.prompt}"])
+                    reply = ask_for_json(session, prompt, ExtractionReply, batch.replies)
                 except (ChatError, PageError) as error:
                     return ChatError(str(error))
                 return Extraction(reply.entities, reply.relations)
 
-            with unit_reader(context, units) as read:
+            with piece_reader(context, units) as read:
                 return session.map(written, batch.rows, "graph")
 
         yield extract

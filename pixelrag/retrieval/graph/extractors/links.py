@@ -78,7 +78,7 @@ class LinkExtractor(ExtractionMethod):
 
 
 def _chunk_links(pages: Iterator[Page], rows: Sequence[UnitRow], texts: Sequence[str]) -> dict[str, list[str]]:
-    """So the links of a menu that the parser dropped belong to no chunk."""
+    """By chunk, the links whose words it has. So those of a menu that the parser dropped belong to no chunk."""
     chunks: dict[str, list[tuple[str, str]]] = {}
     for row, text in zip(rows, texts, strict=True):
         chunks.setdefault(row.page_id, []).append((row.unit_id, text))
