@@ -60,18 +60,25 @@ def timing(context: Context, system: System, records: Sequence[QuestionResult], 
 
 
 def _measured(context: Context, system: System) -> Iterator[Measured]:
-    def of(seconds: Mapping[str, Seconds], stamps: Sequence[Sequence[str]]) -> Iterator[Measured]:
-        steps = [step for step in get_args(Step) if any(step in taken for taken in seconds.values())]
-        for hardware, group in groupby(sorted(map(tuple, stamps)) if steps else (), key=itemgetter(0)):
-            times = [time or None for _, time in group]
-            yield Measured(steps=steps, hardware=hardware or None, first=times[0], last=times[-1])
-
     if system.ranking:
-        yield from of(system.ranking.seconds(context), context.manifest(system.ranking).details.get("timed", []))
+        stamps = context.manifest(system.ranking).details.get("timed", [])
+        yield from _by_hardware(_steps_in(system.ranking.seconds(context)), stamps)
     if system.grades:
         details = context.manifest(system.grades.answers).details
-        yield from of(details.get("steps", {}), details.get("timed", []))
-        yield from of({name: {"read": 0} for name in details["seconds"]}, details.get("replies_timed", [UNSTAMPED]))
+        yield from _by_hardware(_steps_in(details.get("steps", {})), details.get("timed", []))
+        if details["seconds"]:
+            yield from _by_hardware(["read"], details.get("replies_timed", [UNSTAMPED]))
+
+
+def _steps_in(by_question: Mapping[str, Seconds]) -> list[Step]:
+    return [step for step in get_args(Step) if any(step in seconds for seconds in by_question.values())]
+
+
+def _by_hardware(steps: list[Step], stamps: Sequence[Sequence[str]]) -> Iterator[Measured]:
+    """The first and the last time at which each machine ran these steps."""
+    for hardware, group in groupby(sorted(map(tuple, stamps)) if steps else (), key=itemgetter(0)):
+        times = [time or None for _, time in group]
+        yield Measured(steps=steps, hardware=hardware or None, first=times[0], last=times[-1])
 
 
 def timing_notes(timings: Mapping[str, Timing]) -> Iterator[str]:
