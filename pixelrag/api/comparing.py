@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from pixelrag.api.runs import StoredRun
 from pixelrag.config.changes import as_overrides
-from pixelrag.evaluation.evaluate import ANSWERS
 from pixelrag.evaluation.question_scores import COSTS, QUESTION, metrics_of, read_question_scores
+from pixelrag.evaluation.question_tables import ANSWERS
 from pixelrag.evaluation.results import Interval
 from pixelrag.evaluation.stats.effects import paired_gaps
 from pixelrag.types import UserError, without_seed

@@ -20,7 +20,7 @@ from pixelrag.evaluation.metrics.latency import timing
 from pixelrag.evaluation.metrics.scores import cluster_of, rates, summarise
 from pixelrag.evaluation.metrics.selection import Scoring
 from pixelrag.evaluation.question_scores import write_question_scores
-from pixelrag.evaluation.question_tables import write_answers, write_hits, write_trec
+from pixelrag.evaluation.question_tables import ANSWERS, write_answers, write_hits, write_trec
 from pixelrag.evaluation.records import QuestionResult, Records, System
 from pixelrag.evaluation.report.graph_notes import graph_notes
 from pixelrag.evaluation.report.notes import describe_reading, run_notes
@@ -40,7 +40,6 @@ from pixelrag.retrieval.retrieve import Retrieve
 from pixelrag.retrieval.retrievers.oracle import Oracle
 
 REPORT = "report.html"
-ANSWERS = "answers.parquet"
 CONFIG = "config.json"
 
 

@@ -10,6 +10,7 @@ from pixelrag.engine.store import read_manifest
 from pixelrag.evaluation.metrics.costs import costs
 from pixelrag.evaluation.metrics.scores import CUTOFFS, cluster_of, rates
 from pixelrag.evaluation.metrics.selection import Scoring
+from pixelrag.evaluation.question_tables import ANSWERS
 from pixelrag.evaluation.records import Records, System
 from pixelrag.evaluation.results import RunResults
 from pixelrag.retrieval.ranking import HITS
@@ -63,7 +64,7 @@ def _of_format_1(run: Path) -> "DataFrame":
     import pandas as pd
 
     results, keys = RunResults.read(run), ["system", "question_id"]
-    answers, hits = pd.read_parquet(run / "answers.parquet"), pd.read_parquet(run / HITS)
+    answers, hits = pd.read_parquet(run / ANSWERS), pd.read_parquet(run / HITS)
     judged = [line.split() for line in (run / "trec" / "qrels.txt").read_text().splitlines()]
     gold = pd.DataFrame([(unquote(row[0]), row[2]) for row in judged if int(row[3])], columns=[keys[1], "page_id"])
     best = hits.merge(gold).groupby(keys, as_index=False)["rank"].min()

@@ -15,6 +15,8 @@ from pixelrag.qa.grading.score_columns import append_scores
 from pixelrag.qa.questions.own_columns import append_own_columns
 from pixelrag.qa.questions.stage import GoldQuestion
 
+ANSWERS = "answers.parquet"
+
 
 @dataclass(frozen=True)
 class SystemHit:

@@ -12,7 +12,7 @@ from pixelrag.evaluation.metrics.scores import TRACED_CAUSES
 from pixelrag.evaluation.report.table import Cell, Table, heading
 from pixelrag.evaluation.results import PaperCell, ReproductionResults, RunResults, Scores, SystemScores
 from pixelrag.evaluation.stats.intervals import rate_interval
-from pixelrag.templates import data_uri, render_template
+from pixelrag.templates import render_template
 
 SIZE_TOLERANCE = 0.1
 KINDS = {"paragraph": "prose"}
@@ -52,7 +52,7 @@ class Reproduction(Stage):
 
     def build(self, job: Job) -> Outcome:
         from pixelrag.evaluation.report.exports import export_links, write_tables
-        from pixelrag.evaluation.report.plot import as_svg, cost_figure, save_pdf
+        from pixelrag.evaluation.report.plot import cost_figure, save_pdf, svg_uri
 
         load = cache(lambda run: RunResults.read(job.context.folder(run)).systems)
         cells = [
@@ -67,7 +67,7 @@ class Reproduction(Stage):
             if any(cell.reasons for cell in drawn):
                 figure.suptitle("Not comparable with the paper's: see the notes", fontsize=10)
             save_pdf(figure, job.output / "figure.pdf")
-            plot = data_uri("image/svg+xml", as_svg(figure))
+            plot = svg_uri(figure)
         write_tables(job.output, self.title, [table], notes=notes(results))
         _write_csv(job.output / "results.csv", cells)
         page = render_template(

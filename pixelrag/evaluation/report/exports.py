@@ -2,31 +2,34 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
+from pixelrag.evaluation.question_tables import ANSWERS
 from pixelrag.evaluation.report.latex import document
 from pixelrag.evaluation.report.plot import figures, save_pdf
 from pixelrag.evaluation.report.run_tables import tables
 from pixelrag.evaluation.report.table import Cell, Table
-from pixelrag.evaluation.results import RunResults
+from pixelrag.evaluation.results import RESULTS, RunResults
+from pixelrag.retrieval.ranking import HITS
 
 LABELS = {
     "LaTeX": "results.tex",
     "Markdown": "results.md",
     "CSV": "results.csv",
-    "JSON": "results.json",
-    "answers.parquet": "answers.parquet",
-    "hits.parquet": "hits.parquet",
+    "JSON": RESULTS,
+    ANSWERS: ANSWERS,
+    HITS: HITS,
 }
+FORMULA_START = re.compile(r"^(?=[=+@\s-])")
 MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def write_exports(folder: Path, results: RunResults) -> None:
     write_tables(folder, results.title, tables(results), results.verdict, results.notes)
-    _write_csv(folder / "results.csv", results)
+    _write_scores(folder / "results.csv", results)
     for name, figure in figures(results).items():
         save_pdf(figure, folder / f"{name}.pdf")
 
@@ -66,17 +69,19 @@ def flat_scores(results: RunResults) -> dict[str, dict[str, float]]:
     }
 
 
-def _write_csv(path: Path, results: RunResults) -> None:
+def _write_scores(path: Path, results: RunResults) -> None:
     scores = flat_scores(results)
+    columns = list(dict.fromkeys(key for row in scores.values() for key in row))
+    write_csv(path, ["system", *columns], ([name, *map(row.get, columns)] for name, row in scores.items()))
+
+
+def write_csv(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, ["system", *dict.fromkeys(key for row in scores.values() for key in row)])
-        writer.writeheader()
-        writer.writerows({"system": as_inert_text(name), **row} for name, row in scores.items())
-
-
-def as_inert_text(cell: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return re.sub(r"^(?=[=+@\s-])", "'", cell)
+        csv.writer(file).writerows(
+            [FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell for cell in row]
+            for row in (headings, *rows)
+        )
 
 
 def _markdown(text: str) -> str:

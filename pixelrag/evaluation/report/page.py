@@ -17,13 +17,13 @@ from pixelrag.evaluation.records import PASS_MARK, QuestionResult, Records, Syst
 from pixelrag.evaluation.report.curves import run_curves
 from pixelrag.evaluation.report.embedded_evidence import MOST_SHOWN, EmbeddedEvidence, SystemEvidence
 from pixelrag.evaluation.report.exports import export_links
-from pixelrag.evaluation.report.plot import as_svg, figures, save_pdf
+from pixelrag.evaluation.report.plot import figures, save_pdf, svg_uri
 from pixelrag.evaluation.report.run_tables import tables
 from pixelrag.evaluation.report.verdict import findings
 from pixelrag.evaluation.results import RunResults
 from pixelrag.qa.questions.stage import Questions
 from pixelrag.retrieval.ranking import Hit
-from pixelrag.templates import data_uri, render_template
+from pixelrag.templates import render_template
 
 LONGEST_REPLY = 4000
 LONGEST_CELL = 200
@@ -165,9 +165,7 @@ class Report:
 
 def _embedded(drawn: Mapping[str, Figure]) -> list[tuple[str, str, str]]:
     """Each one's name, caption and picture."""
-    return [
-        (name, str(figure.get_label()), data_uri("image/svg+xml", as_svg(figure))) for name, figure in drawn.items()
-    ]
+    return [(name, str(figure.get_label()), svg_uri(figure)) for name, figure in drawn.items()]
 
 
 def _ranking(record: QuestionResult) -> list[Any]:

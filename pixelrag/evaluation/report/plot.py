@@ -15,6 +15,7 @@ from pixelrag.evaluation.metrics.scores import CUTOFFS
 from pixelrag.evaluation.report.table import heading
 from pixelrag.evaluation.report.verdict import unbeaten
 from pixelrag.evaluation.results import PaperCell, RunResults, Scores
+from pixelrag.templates import data_uri
 
 MARKERS = "osD^vP<>X"
 HOLLOW: Any = {"markersize": 9, "markerfacecolor": "none", "markeredgewidth": 1.8, "elinewidth": 1, "capsize": 3}
@@ -95,10 +96,10 @@ def save_pdf(figure: Figure, path: Path) -> None:
         figure.savefig(path, metadata={"CreationDate": None})  # so that equal results give equal bytes
 
 
-def as_svg(figure: Figure) -> bytes:
+def svg_uri(figure: Figure) -> str:
     with mpl.rc_context({"svg.hashsalt": "pixelrag", **STYLE}):
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()
+    return data_uri("image/svg+xml", svg.getvalue())
 
 
 def _points(axes: Axes, results: RunResults, name: str, places: list[float], keys: list[str], line: str = "") -> None:

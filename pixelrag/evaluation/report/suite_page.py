@@ -1,6 +1,5 @@
 """The files of a suite, and of a swept one: the page, its figures and the exports."""
 
-import csv
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,12 @@ from matplotlib.figure import Figure
 
 from pixelrag.evaluation.evaluate import REPORT
 from pixelrag.evaluation.report import suite_tables as tables
-from pixelrag.evaluation.report.exports import as_inert_text, export_links, write_tables
-from pixelrag.evaluation.report.plot import HOLLOW, MARKERS, as_svg, framed, save_pdf
+from pixelrag.evaluation.report.exports import export_links, write_csv, write_tables
+from pixelrag.evaluation.report.plot import HOLLOW, MARKERS, framed, save_pdf, svg_uri
 from pixelrag.evaluation.report.suite_tables import IN_DOMAIN, Line, Score
 from pixelrag.evaluation.report.table import heading
 from pixelrag.evaluation.suite_results import AVERAGE, SuiteResults, SuiteSweepResults
-from pixelrag.templates import data_uri, render_template
+from pixelrag.templates import render_template
 
 MOST_PLOTTED = 12
 """More rows than this cannot be told apart in one figure."""
@@ -28,7 +27,7 @@ def write_suite(folder: Path, results: SuiteResults, store: str) -> None:
         rate for entry in results.benchmarks.values() for scores in entry.systems.values() for rate in scores.measured()
     )
     lines = {rate: tables.suite_lines(results, rate) for rate in [*results.main_measures, *rates]}
-    _write_csv(folder, list(results.benchmarks), lines, ("low", "high"))
+    _write_scores(folder, list(results.benchmarks), lines, ("low", "high"))
     every = tables.suite_tables(results)
     write_tables(folder, results.title, every, results.verdict, results.notes)
     runs = [
@@ -47,7 +46,7 @@ def write_suite_sweep(folder: Path, results: SuiteSweepResults) -> None:
     benchmarks, measures = tables.sweep_benchmarks(results), tables.main_measures(results.points)
     rates = dict.fromkeys(rate for group in results.groups for spreads in group.benchmarks.values() for rate in spreads)
     lines = {rate: tables.sweep_lines(results, rate) for rate in [*measures, *rates]}
-    _write_csv(folder, benchmarks, lines, ("sd",))
+    _write_scores(folder, benchmarks, lines, ("sd",))
     links, notes = [], []
     for point in results.points:
         label = " ".join(map("=".join, point.settings.items()))
@@ -70,7 +69,9 @@ def _write_page(folder: Path, **values: Any) -> None:
     (folder / REPORT).write_text(page, encoding="utf-8")
 
 
-def _write_csv(folder: Path, benchmarks: list[str], lines: Mapping[str, Sequence[Line]], ends: Sequence[str]) -> None:
+def _write_scores(
+    folder: Path, benchmarks: list[str], lines: Mapping[str, Sequence[Line]], ends: Sequence[str]
+) -> None:
     """A row for each measure and system, with columns for each benchmark and the average."""
 
     def numbers(score: Score | None) -> Iterable[float | None]:
@@ -80,13 +81,15 @@ def _write_csv(folder: Path, benchmarks: list[str], lines: Mapping[str, Sequence
     columns = [*benchmarks, *[AVERAGE] * any(AVERAGE in line.scores for _, line in rows)]
     settings, counts = (rows[0][1].settings, rows[0][1].counts) if rows else ({}, {})
     scored = (name for column in columns for name in (column, *(f"{column}_{end}" for end in ends)))
-    with (folder / "results.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(as_inert_text, ["system", *settings, "metric", *scored, *counts, "in_domain"]))
-        for measure, line in rows:
-            names = map(as_inert_text, [line.system, *line.settings.values(), measure])
-            values = (number for column in columns for number in numbers(line.scores.get(column)))
-            writer.writerow([*names, *values, *line.counts.values(), as_inert_text("; ".join(line.in_domain))])
+    cells = (
+        [
+            *(line.system, *line.settings.values(), measure),
+            *(number for column in columns for number in numbers(line.scores.get(column))),
+            *(*line.counts.values(), "; ".join(line.in_domain)),
+        ]
+        for measure, line in rows
+    )
+    write_csv(folder / "results.csv", ["system", *settings, "metric", *scored, *counts, "in_domain"], cells)
 
 
 def _plots(
@@ -98,7 +101,7 @@ def _plots(
         if 0 < len(some) <= MOST_PLOTTED:
             save_pdf(figure := _figure(measure, benchmarks, some), folder / f"{measure}.pdf")
             caption = f"{heading(measure)} on each benchmark, with {bars}."
-            plots.append((measure, caption, data_uri("image/svg+xml", as_svg(figure))))
+            plots.append((measure, caption, svg_uri(figure)))
     return plots
 
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from pixelrag.evaluation.question_tables import ANSWERS
 from pixelrag.evaluation.report.table import ABSENT, Cell, Table
 from pixelrag.evaluation.report.verdict import RANGES, findings
 from pixelrag.evaluation.results import RunResults
 
-ANSWERS = "answers.parquet"
 LONGEST_REPLY = 100
 
 

@@ -1,7 +1,6 @@
 """A sweep's report and its exports."""
 
-import csv
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
@@ -10,13 +9,13 @@ from matplotlib.figure import Figure
 
 from pixelrag.evaluation.evaluate import REPORT
 from pixelrag.evaluation.report.curves import MOST_CURVES, training_figures
-from pixelrag.evaluation.report.exports import as_inert_text, export_links, write_tables
-from pixelrag.evaluation.report.plot import as_svg, save_pdf
+from pixelrag.evaluation.report.exports import export_links, write_csv, write_tables
+from pixelrag.evaluation.report.plot import save_pdf, svg_uri
 from pixelrag.evaluation.report.sweep_plots import effects_figure, metric_figure, shortened
 from pixelrag.evaluation.report.sweep_tables import effects_table, findings, measured, sweep_table
 from pixelrag.evaluation.report.table import Cell, Table
 from pixelrag.evaluation.results import SweepPoint, SweepResults
-from pixelrag.templates import data_uri, render_template
+from pixelrag.templates import render_template
 
 EFFECTS_CSV = "effects.csv"
 
@@ -42,7 +41,7 @@ def write_sweep(folder: Path, results: SweepResults, adapters: Adapters, key: st
         for name, figure in named.items():
             if figure:
                 save_pdf(figure, folder / f"{name}.pdf")
-                plots[section].append((name, str(figure.get_label()), data_uri("image/svg+xml", as_svg(figure))))
+                plots[section].append((name, str(figure.get_label()), svg_uri(figure)))
     page = render_template(
         __package__,
         "sweep.html.jinja",
@@ -105,16 +104,10 @@ def _write_groups(path: Path, results: SweepResults) -> None:
         ]
         for group in results.groups
     )
-    _write_csv(path, ["system", *first.settings, *counts, *columns], rows)
+    write_csv(path, ["system", *first.settings, *counts, *columns], rows)
 
 
 def _write_effects(path: Path, results: SweepResults) -> None:
     fields = ["setting", "baseline", "value", "system", "metric", "n", "established", "difference"]
     rows = ([*(getattr(effect, name) for name in fields), *effect.interval] for effect in results.effects)
-    _write_csv(path, [*fields, "low", "high"], rows)
-
-
-def _write_csv(path: Path, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        inert = ([as_inert_text(cell) if isinstance(cell, str) else cell for cell in row] for row in (headings, *rows))
-        csv.writer(file).writerows(inert)
+    write_csv(path, [*fields, "low", "high"], rows)
