@@ -39,9 +39,10 @@ Filter = Mapping[str, Any] | None
 
 
 class Collection:
-    """Made by `pixelrag.build` or `pixelrag.open_run`. Close it, or use it in a `with` block.
+    """An indexed corpus that can be searched, asked and changed. `pixelrag.build` and `pixelrag.open_run` return one.
 
-    Threads may share it. Each call sees one state from its start to its end, whatever changes meanwhile.
+    Close it when you are done, or use it in a `with` block. Threads may share it. A call that is under way during a
+    change goes on seeing the documents as they were when it began.
     """
 
     def __init__(self, spec: RunSpec) -> None:
@@ -66,12 +67,12 @@ class Collection:
             self._switch(None)
 
     def __len__(self) -> int:
-        """The number of documents. A PDF is one."""
+        """Counts the documents. A PDF counts once, however many pages it has."""
         with self._current() as state:
             return state.document_count
 
     def __iter__(self) -> Iterator[Document]:
-        """Its `documents`."""
+        """Goes through `documents()`."""
         return iter(self.documents())
 
     def __contains__(self, document: object) -> bool:
@@ -80,7 +81,7 @@ class Collection:
         return isinstance(source, str | os.PathLike) and bool(self.documents({"source": {"eq": os.fspath(source)}}))
 
     def documents(self, where: Filter = None) -> list[Document]:
-        """The documents of which `where` admits any part, in order of source."""
+        """Lists the documents, sorted by source. With `where`, it lists those in which anything matches that filter."""
         with self._current() as state:
             return state.documents(state.filter(where))
 
@@ -97,7 +98,10 @@ class Collection:
     def search(
         self, text: Any = "", image: "Picture | None" = None, k: int | None = None, *, where: Filter = None
     ) -> Hits | list[Hits]:
-        """The best `k` hits that `where` admits, for text, a picture or both. A list of queries is a batch."""
+        """Finds the best `k` hits for text, a picture or both, among the documents that match the filter `where`.
+
+        Given a list of queries, it returns a list of hits for each.
+        """
         if not isinstance(text, str) and image is not None:
             raise UserError("In a batch, give each picture in the list: alone, or as pixelrag.Content(text, image).")
         queries = [Content(text, _picture(image))] if isinstance(text, str) else list(map(_content, _several(text)))
@@ -111,7 +115,7 @@ class Collection:
     def ask(
         self, question: str, image: "Picture | None" = None, k: int | None = None, *, where: Filter = None
     ) -> Answer:
-        """The reader's answer from the best `k` hits that `where` admits, which it cites."""
+        """Searches for the question as `search` does, and has the reader answer it from the best `k` hits."""
         if not question.strip():
             raise UserError("The question is empty.")
         asked = Content(question, _picture(image))
@@ -123,16 +127,17 @@ class Collection:
                 raise UserError(f"The reader failed: {error}") from error
 
     def encode(self, items: "Item | Iterable[Item]", role: Role = "query") -> "Floats | list[Floats]":
-        """Unit vectors as this collection's searches make them, [items, dimension], or [dimension] for one item.
+        """Embeds texts or pictures as this collection embeds queries, or with `role="document"` as it embeds documents.
 
-        With `role="document"`, as its index holds them. Late interaction gives [vectors, dimension] for each item.
+        The vectors have length 1, and their shape is [items, dimension], or [dimension] for a single item. Late
+        interaction gives an array of [vectors, dimension] for each item.
         """
         with self._current() as state:
             vectors = _filled(state).encode(list(map(_content, _several(items))), role)
         return vectors[0] if _is_one(items) else vectors
 
     def refresh(self) -> Changes:
-        """Follows the folder and the table of metadata. Only what is new is embedded."""
+        """Reads the folder and the table of metadata again, and updates the index. Only what is new is embedded."""
         return self._change(refreshed)
 
     def add(
@@ -142,9 +147,10 @@ class Collection:
         source: str | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Changes:
-        """Adds a file or several, and refreshes. One from outside the folder is copied into the store.
+        """Adds a file or several, and refreshes. A file from outside the corpus's folder is copied into the store.
 
-        It goes by its file name, or by `source`, which replaces any document of that name.
+        The document is named after its file. `source` gives it another name, and replaces any document that has that
+        name. `metadata` gives it fields for `where`.
         """
         files = [Path(_path(path, "add")).expanduser().absolute() for path in _several(paths)]
         if source is not None and not (len(files) == 1 and isinstance(source, str) and source.strip()):
@@ -153,7 +159,10 @@ class Collection:
         return self._change(partial(with_added, paths=files, source=source, metadata=fields))
 
     def remove(self, sources: PathLike | Document | Hit | Iterable[PathLike | Document | Hit]) -> Changes:
-        """Takes a document or several out until `add` brings them back, and refreshes. Their files stay as they are."""
+        """Removes a document or several, and refreshes. They stay out until `add` brings them back.
+
+        Your own files are not touched. The store's copy of a file that was added from outside is deleted.
+        """
         names = [_path(getattr(item, "source", item), "remove") for item in _several(sources)]
         return self._change(partial(with_removed, names=names))
 
@@ -195,7 +204,10 @@ class Collection:
 def build(
     corpus: PathLike, *, models: str | Mapping[str, Any] = "small", store: PathLike = "store", **settings: Any
 ) -> Collection:
-    """Indexes whatever the store lacks of a corpus. `settings` are config keys, as in `tiles={"height": 512}`."""
+    """Indexes a corpus and opens it for searches. Work that is already in the store is not done again.
+
+    `settings` are config keys, as in `tiles={"height": 512}`.
+    """
     place = {"corpus": {"path": os.fspath(corpus)}, "store": os.fspath(store)}
     spec = python_config(overlay(place | {"models": models}, settings))
     write_demo(spec.demo)
@@ -203,7 +215,10 @@ def build(
 
 
 def open_run(folder: PathLike, **settings: Any) -> Collection:
-    """With the corpus, models and systems of a finished run. `systems="text"` picks one of them."""
+    """Opens a finished run for searches, with the corpus, models and indexes that it was scored with.
+
+    `settings` change its config. For example, `systems="text"` chooses which of its systems searches.
+    """
     return Collection(python_config(settings | {"run": os.fspath(folder)}))
 
 

@@ -33,31 +33,39 @@ class Document:
     source: str
     """The path under the corpus, the URL, or the name that it was added under."""
     title: str
+    """The title of its first page."""
     kind: str
+    """`pdf`, `html`, `markdown`, `text`, `office` or `image`."""
     date: str | None
+    """The `date` in your metadata, or else the day on which the file was last changed or the page was captured."""
     pages: int
+    """How many pages it has."""
     status: str
-    """That of its best page: `ok`, `truncated`, `empty` or `failed`."""
+    """`ok`, `truncated`, `empty` or `failed`. Where its pages differ, it is the first of these that any page has."""
     metadata: Metadata
+    """Your own fields for it, from the table of metadata or from `add`."""
 
     def as_dict(self) -> dict[str, Any]:
-        """Its fields, as JSON can hold them."""
+        """Gives its fields as a dictionary that can be written as JSON."""
         return asdict(self)
 
 
 @dataclass(frozen=True)
 class Changes:
-    """The sources in which two states of a collection differ."""
+    """What `refresh`, `add` or `remove` changed in a collection. It is false if nothing changed."""
 
     added: tuple[str, ...] = ()
+    """The sources of the documents that are new."""
     changed: tuple[str, ...] = ()
+    """The sources of the documents whose file or metadata is different now."""
     removed: tuple[str, ...] = ()
+    """The sources of the documents that are gone."""
 
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.removed)
 
     def as_dict(self) -> dict[str, list[str]]:
-        """`added`, `changed` and `removed`, each as a list."""
+        """Gives `added`, `changed` and `removed` as a dictionary of lists."""
         return {name: list(sources) for name, sources in vars(self).items()}
 
 

@@ -18,24 +18,29 @@ OUTLINE = "#e8590c"
 
 @dataclass(frozen=True)
 class Hit:
-    """A tile, or for a text system a chunk."""
+    """One result of a search: a tile of a page's screenshot or, in a text system, a chunk of its text."""
 
     rank: int
+    """Its place in the ranking, from 1."""
     score: float
+    """Higher is better. The scores of different systems cannot be compared."""
     id: str
+    """The id of the tile or chunk, which a run's `hits.parquet` calls `unit_id`."""
     source: str
-    """The path under the corpus, or the URL."""
+    """Its document's path under the corpus, its URL, or the name that it was added under."""
     title: str
+    """The title of its page."""
     page: int | None
-    """In a document of several pages, from 1."""
+    """The number of its page, from 1, in a document that has pages, such as a PDF."""
     box: Box | None
+    """A tile's left, top, right and bottom edges on its page, in pixels. A chunk has None."""
     text: str | None
-    """Of a chunk."""
+    """A chunk's text. A tile has None."""
     _read: Callable[[], Unit] = field(repr=False, compare=False)
     quote: str | None = None
-    """In a citation: the words that support the answer, if they were found."""
+    """In a citation, these are the words that support the answer, if any were found."""
     outlines: tuple[Box, ...] = ()
-    """Where those words are, a box for each line. With zoom, the crops that the reader was shown."""
+    """A box around each line of the quote or, with zoom, around each crop that the reader was shown."""
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     """Your own fields for its document."""
 
@@ -44,7 +49,7 @@ class Hit:
         return ", ".join(part for part in place if isinstance(part, str))
 
     def image(self) -> "Image | None":
-        """The tile, with any outlines drawn on it."""
+        """Reads the tile's image, and draws any `outlines` on it. A chunk gives None."""
         from PIL import ImageDraw
 
         image = self._read().content().image
@@ -73,7 +78,7 @@ class Hit:
 
 
 class Hits(list[Hit]):
-    """Best first."""
+    """A list of `Hit`, with the best first. A notebook shows their tiles or texts side by side."""
 
     def _repr_html_(self) -> str:
         return "".join(hit._figure() for hit in self)
@@ -84,10 +89,13 @@ class Answer:
     """The reader's reply to a question, with its evidence and its cost."""
 
     text: str
+    """What the reader replied."""
     citations: Hits
-    """What the reader was shown."""
+    """The hits that the reader was shown."""
     input_tokens: int | None
+    """How many tokens the reader was given, or None if its server does not say."""
     output_tokens: int | None
+    """How many tokens the reader wrote, or None if its server does not say."""
 
     def __str__(self) -> str:
         return self.text

@@ -20,10 +20,13 @@ TableName = Literal["scores", "answers", "hits", "question_scores"]
 
 
 def load_results(folder: str | os.PathLike[str], table: TableName = "scores") -> "DataFrame":
-    """`scores` has a row for each system, and the others are those of the Parquet files of their names.
+    """Loads the results in the folder of a run, a sweep, a suite, a reproduction or a whole store, as a DataFrame.
 
-    For a sweep, the rows of all finished points, with `run` and a column for each swept key. For a store, those of all
-    its runs, with a column for each setting that one of them changed. For a reproduction, its cells.
+    The table `scores` has a row for each system. The other tables are a run's Parquet files of the same names.
+
+    A sweep or a suite gives the rows of all its finished runs, with the column `run` and a column for each swept
+    setting. A suite also has the column `benchmark`. A store gives the rows of all its runs, with a column for each
+    setting that any of them changed. A reproduction gives a row for each cell of the paper's table.
     """
     import pandas as pd
 

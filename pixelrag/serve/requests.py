@@ -37,18 +37,18 @@ class QueryBody(Body):
     image: str | None = None
     """A picture, as base64 or a data URL."""
     embedding: list[Annotated[float, Field(ge=-1e4, le=1e4)]] | None = None
-    """A vector of your own, in place of both."""
+    """A vector of your own to search with, in place of `text` and `image`."""
 
 
 class Filters(Body):
     where: Where | None = None
     """A filter on documents, as in `{"kind": "pdf"}`."""
     min_tile_height: NonNegativeInt | None = None
-    """Leaves out tiles that are shorter, in pixels."""
+    """Leaves out tiles that are less than this many pixels high."""
     articles_only: bool = False
     """Leaves out Wikipedia's pages that are not articles, such as categories and templates."""
     department: str | None = None
-    """Keeps to one of those that `GET /departments` lists."""
+    """Searches only this department, which is one of those that `GET /departments` lists."""
 
     @property
     def has_filter(self) -> bool:
@@ -58,15 +58,15 @@ class Filters(Body):
 
 class SearchRequest(Filters):
     queries: list[QueryBody] = Field(min_length=1)
-    """Each has `text`, an `image` or both. Or else every one has only an `embedding`."""
+    """A list of queries. Either each has `text`, an `image` or both, or each has only an `embedding`."""
     system: str | None = None
-    """One of those that `GET /collection` lists. By default, the first."""
+    """The system that searches. By default it is the first that `GET /collection` lists."""
     n_docs: int = 10
-    """How many hits each query gets, up to `depth`."""
+    """How many hits each query gets. The default is 10, and the most is the server's `depth`."""
     nprobe: PositiveInt | None = None
-    """How many lists of an IVF index are searched."""
+    """How many lists of an IVF index are searched. More is slower and misses less. Other indexes ignore it."""
     instruction: Text | None = None
-    """In place of the encoder's own, if it was trained to follow one."""
+    """Replaces the encoder's instruction for queries. An encoder that takes no instruction ignores it."""
     include_images: bool = False
     """Whether each hit has its tile as `image_base64`."""
 
@@ -84,7 +84,7 @@ class AskRequest(Filters):
     image: str | None = None
     """A picture that is part of the question, as base64 or a data URL."""
     system: str | None = None
-    """The system that finds and shows the evidence."""
+    """The system that searches. By default it is the first that `GET /collection` lists."""
     k: int | None = None
     """How many hits the reader is shown. By default, the server's `k`."""
 
@@ -93,13 +93,13 @@ class DocumentsRequest(Body):
     """From an address, where the filter is JSON text."""
 
     where: Json[Where] | None = None
-    """A filter, as JSON text."""
+    """A filter on documents, written as JSON, as in `{"kind": "pdf"}`."""
     department: str | None = None
-    """Keeps to one of those that `GET /departments` lists."""
+    """Lists only this department, which is one of those that `GET /departments` lists."""
     offset: NonNegativeInt = 0
-    """How many documents to pass over."""
+    """How many documents to skip at the start of the list."""
     limit: int = Field(100, ge=1, le=1000)
-    """How many to give, up to 1,000."""
+    """How many documents to give. The default is 100, and the most is 1,000."""
 
 
 class ReconstructRequest(Body):

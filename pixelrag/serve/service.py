@@ -34,7 +34,7 @@ class Service:
         self._asking = asyncio.Semaphore(4)  # the rest of the threads stay free for searches
 
     async def search(self, request: Request) -> Response:
-        """The best hits for each of `queries`, among those that the filters admit."""
+        """Finds the best hits for each of `queries`, among those that match the filters."""
         body = await self.guard.body(request, SearchRequest)
         if len(body.queries) > self.spec.serve.max_queries:
             raise UserError(f"There are more queries than serve.max_queries={self.spec.serve.max_queries}.")
@@ -63,7 +63,7 @@ class Service:
             return await asyncio.to_thread(reply) if body.include_images or len(queries) > 1 else reply()
 
     async def ask(self, request: Request) -> Response:
-        """The reader's answer to `question`, with the hits that it was shown as `citations`."""
+        """Has the reader answer `question`. The reply lists the hits that the reader was shown as `citations`."""
         body = await self.guard.body(request, AskRequest)
         with self.live.held() as systems:
             system = systems.named(body.system)
@@ -84,7 +84,7 @@ class Service:
             return JSONResponse(answer.as_dict() | {"citations": citations, "version": systems.version})
 
     async def refresh(self) -> Response:
-        """Follows the corpus's folder, and gives the sources that were `added`, `changed` and `removed`."""
+        """Reads the corpus's folder again, and lists the documents that were `added`, `changed` and `removed`."""
         with self.live.held() as before:
             before.default.changeable()  # refuses a corpus that cannot be followed
             if not await self.live.refresh():  # the cause may name paths on this machine
@@ -102,14 +102,14 @@ class Service:
             await self.live.refresh()
 
     async def reconstruct(self, request: Request) -> Response:
-        """The stored vectors that have these `vector_ids`."""
+        """Gives the vectors that the index holds for some hits, as `embeddings`."""
         body = await self.guard.body(request, ReconstructRequest)
         return await self._reply(lambda now: {"embeddings": now.named(body.system).catalogue.vectors(body.vector_ids)})
 
     async def tile(
         self, request: Request, article_id: int, tile_index: int, chunk_index: int, system: str | None = None
     ) -> Response:
-        """A tile's image."""
+        """Gives a tile's image. The three numbers are the fields of a hit that have these names."""
 
         def image(catalogue: Catalogue) -> Response:
             unit = catalogue.tables.read(catalogue.tile(article_id, tile_index, chunk_index))
@@ -119,20 +119,20 @@ class Service:
             return await asyncio.to_thread(image, systems.named(system).catalogue)
 
     async def tile_at(self, request: Request, path: str) -> Response:
-        """A tile's image, by the `path` that a hit gave."""
+        """Gives a tile's image too. The parameter `path` takes the `path` of a hit."""
         return await self.tile(request, *parts_of_path(path))
 
     async def documents(self, request: Request) -> Response:
-        """The documents that `where` and `department` admit, `limit` of them from `offset`."""
+        """Lists the documents, sorted by source. The fields are parameters of the address, as in `?limit=10`."""
         query = self.guard.query(request, DocumentsRequest)
         return await self._reply(lambda now: now.documents.listed(query) | {"version": now.version})
 
     async def document(self, unit_id: str, system: str | None = None) -> Response:
-        """Every page of the document that a hit is in, by the hit's `id`."""
+        """Gives every page of the document that a hit is in. `unit_id` is the hit's `id`."""
         return await self._reply(lambda now: now.documents.around(unit_id, now.named(system).catalogue))
 
     async def departments(self) -> Response:
-        """The values that the filter `department` takes."""
+        """Lists the values that the filter `department` takes: the corpus's top folders, or the hosts of its URLs."""
 
         def listed(now: Systems) -> dict[str, Any]:
             counts = now.named(None).catalogue.departments
@@ -141,11 +141,11 @@ class Service:
         return await self._reply(listed)
 
     async def status(self, system: str | None = None) -> Response:
-        """The size, age and encoder of a system's index."""
+        """Gives the size, age and encoder of an index. The parameter `system` chooses whose."""
         return await self._reply(lambda now: index_status(now.named(system).searcher) | {"version": now.version})
 
     async def collection(self) -> Response:
-        """The served systems, the fields of `where`, and the rest of what the search page shows."""
+        """Describes the collection: its title and size, the systems that are served, and the fields of `where`."""
         return await self._reply(lambda now: overview(now, self.spec))
 
     async def health(self) -> Response:
