@@ -102,17 +102,11 @@ class Documents:
 
     def listed(self, where: Where | None) -> list[Document]:
         """Those of which the filter admits any part."""
-        import numpy as np
-
         pages: dict[str, list[tuple[str, int | None, str]]] = {}
         rows = list(self._pages("source", "title", "number", "status"))
         for source, *facts in rows:
             pages.setdefault(source, []).append(tuple(facts))
-        admitted = (
-            {rows[row][0] for row in np.flatnonzero(where.mask(self._of_whole_pages))}
-            if where and rows
-            else pages.keys()
-        )
+        admitted = {rows[row][0] for row in self._admitted_pages(where)} if where and rows else pages.keys()
         return [self._document(source, pages[source]) for source in sorted(admitted)]
 
     def _document(self, source: str, pages: list[tuple[str, int | None, str]]) -> Document:
@@ -134,10 +128,20 @@ class Documents:
     def _selection(self, where: Where) -> Selection:
         import numpy as np
 
-        def of_units(condition: Condition) -> "Array":
-            return self._of_pages(condition)[self._page_rows] | self._of_tiles(condition)
+        return Selection.of_rows(self.folder / UNITS, np.flatnonzero(where.mask(self._of_units)))
 
-        return Selection.of_rows(self.folder / UNITS, np.flatnonzero(where.mask(of_units)))
+    def _admitted_pages(self, where: Where) -> "Array":
+        """Rows of `pages.parquet`. A page goes by its tiles, since a filter may admit some of them and not others."""
+        import numpy as np
+
+        admitted = where.mask(self._of_pages)
+        if (self.folder / TILES).exists():
+            admitted[self._page_rows] = False
+            admitted[self._page_rows[where.mask(self._of_units)]] = True
+        return np.flatnonzero(admitted)
+
+    def _of_units(self, condition: Condition) -> "Array":
+        return self._of_pages(condition)[self._page_rows] | self._of_tiles(condition)
 
     @cached_property
     def _page_rows(self) -> "Places":
@@ -167,9 +171,3 @@ class Documents:
             return False
         admits = lru_cache(None)(condition.admits)
         return mapped_column(self.folder / TILES, "kind", lambda kinds: list(map(admits, kinds.to_pylist())))
-
-    def _of_whole_pages(self, condition: Condition) -> "Array":
-        pages = self._of_pages(condition)
-        if (tiles := self._of_tiles(condition)) is not False:
-            pages[self._page_rows[tiles]] = True
-        return pages

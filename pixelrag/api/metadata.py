@@ -111,7 +111,11 @@ def plain(value: Any) -> Any:
             return [item for item in map(plain, value) if item not in (None, "")]
         case Mapping():
             return json.dumps(value, ensure_ascii=False, default=str)
-    return source_key(str(value)).replace("\N{NO-BREAK SPACE}", " ").replace("\0", "").strip()
+    return plain_text(str(value))
+
+
+def plain_text(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").replace("\0", "").strip()
 
 
 def _typed(rows: Sequence[tuple[str, Metadata]]) -> list[Metadata]:

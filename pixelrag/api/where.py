@@ -9,7 +9,7 @@ from fnmatch import translate
 from functools import cached_property, reduce
 from typing import Any, Literal, NamedTuple, Self
 
-from pixelrag.api.metadata import FLAGS, ISO_DATE, NUMBER, plain, source_key
+from pixelrag.api.metadata import FLAGS, ISO_DATE, NUMBER, plain, plain_text
 from pixelrag.qa.questions.columns import column_name
 from pixelrag.types import UserError
 
@@ -190,7 +190,8 @@ def _flat(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def _text(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else source_key(str(value))
+    """A document's value is spelt as a filter's is, or one with a no-break space could never be asked for."""
+    return str(value).lower() if isinstance(value, bool) else plain_text(str(value))
 
 
 def _number(text: str) -> float | None:

@@ -60,6 +60,11 @@ def test_what_a_filter_admits(where, expected):
     assert admitted(where) == expected
 
 
+@pytest.mark.parametrize("name", ["Annual\N{NO-BREAK SPACE}report.pdf", " draft.pdf"])
+def test_a_document_is_found_by_its_own_source(name):
+    assert admitted({"source": {"eq": name}}, {"a.pdf": {}, name: {}}) == [1]
+
+
 @pytest.mark.parametrize(
     ("where", "message"),
     [
