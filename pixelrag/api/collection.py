@@ -15,7 +15,7 @@ from pixelrag.api.documents import Changes, Document
 from pixelrag.api.editing import opened, refreshed, with_added, with_removed
 from pixelrag.api.hits import Answer, Hit, Hits
 from pixelrag.api.metadata import checked_metadata
-from pixelrag.api.searcher import Searcher
+from pixelrag.api.searcher import NOTHING_TO_READ, Searcher
 from pixelrag.api.state import State
 from pixelrag.config.compose import python_config
 from pixelrag.demo.files import write_demo
@@ -121,8 +121,11 @@ class Collection:
         asked = Content(question, _picture(image))
         with self._current() as state:
             checked, searcher = state.filter(where), _filled(state)
+            hits = searcher.search(asked, k, checked)
+            if not hits and (checked or searcher.is_filtered):  # the reader would answer from memory alone
+                raise UserError(NOTHING_TO_READ)
             try:
-                return searcher.answer(asked, searcher.search(asked, k, checked))
+                return searcher.answer(asked, hits)
             except ChatError as error:
                 raise UserError(f"The reader failed: {error}") from error
 

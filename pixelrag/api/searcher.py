@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+NOTHING_TO_READ = "Nothing that these filters admit was found, so there is nothing to read."
+
 Ranked = Iterable[Scored] | SearchError
 
 
@@ -137,10 +139,19 @@ class Searcher(State):
         return self._find_selected(self._selection(options), queries, options)
 
     def _selection(self, options: Options) -> Selection | None:
-        where = both(self._standing, options.where)
-        if where and self.system.graph_search == "global":
+        if (where := both(self._standing, options.where)) is None:
+            return None
+        self.check_takes_filter()
+        return self.contents.selection(where)
+
+    def check_takes_filter(self) -> None:
+        if self.system.graph_search == "global":
             raise UserError(f"{self.name} answers from summaries of the whole corpus, so it takes no filter.")
-        return self.contents.selection(where) if where else None
+
+    @property
+    def is_one_index(self) -> bool:
+        """Whether it neither fuses, reranks nor follows a graph, so that no unit's rank depends on the others."""
+        return isinstance(self._ranker, IndexRanker)
 
     @property
     def indexed_units(self) -> Lookup[UnitRow]:

@@ -74,6 +74,11 @@ class State:
         """Refuses one that cannot be applied."""
         return parse_where(where, self.listing.fields)
 
+    @property
+    def is_filtered(self) -> bool:
+        """Whether the config has a `where`, which holds for every search."""
+        return self._standing is not None
+
     def documents(self, where: Where | None = None) -> list[Document]:
         return self.contents.listed(both(self._standing, where))
 

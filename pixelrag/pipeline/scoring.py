@@ -77,6 +77,8 @@ class ScoringGraph(SearchGraph):
     def _system(self, name: str, system: SystemSpec) -> System:
         spec, presentation = self.spec, self.presentation(system)
         reads_everything = spec.reads_everything(system) or system.graph_search == "global"
+        if system.index.where and spec.reads_everything(system):
+            raise UserError(f"{name} reads the whole corpus, so narrow that with corpus.include and not index.where.")
         is_ranked = presentation and not (system.agentic or reads_everything)
         ranking = self.ranking(system) if is_ranked else None
         evidence = self._evidence(system, ranking, presentation) if ranking and presentation else None

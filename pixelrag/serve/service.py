@@ -10,7 +10,7 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
 from pixelrag.api.hits import Hits
-from pixelrag.api.searcher import Options, Ranked
+from pixelrag.api.searcher import NOTHING_TO_READ, Options, Ranked
 from pixelrag.models.chat.base import ChatError
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.retrieval.indexes.dense import Query
@@ -72,8 +72,8 @@ class Service:
             count = system.searcher.count(body.k)
             asked = await asyncio.to_thread(content_of, body.question, body.image)
             [hits] = await _found(system, body, [asked], Options(), count)
-            if not hits and (body.where or body.has_filter):  # the reader would answer from memory alone
-                raise HTTPException(404, "Nothing that these filters admit was found, so there is nothing to read.")
+            if not hits and (body.where or body.has_filter or system.searcher.is_filtered):
+                raise HTTPException(404, NOTHING_TO_READ)  # or the reader would answer from memory alone
             async with self._asking:
                 try:
                     answer = await asyncio.to_thread(system.searcher.answer, asked, hits)
@@ -162,13 +162,18 @@ async def _found(system: System, filters: Filters, queries: list[Query], options
     if filters.department and filters.department not in await asyncio.to_thread(lambda: catalogue.departments):
         raise HTTPException(404, "There is no such department. GET /departments lists them.")
     options = options._replace(where=searcher.filter(filters.where))
+    if options.where or filters.has_filter or searcher.is_filtered:
+        searcher.check_takes_filter()
     for query in queries:
         searcher.check(query)
-    cut = partial(_cut, system, filters, queries, options, await system.batcher.find(queries, options), count)
-    return await asyncio.to_thread(cut) if filters.has_filter or len(queries) > 1 else cut()
+    # Sifting a ranking of everything is quick, but would give hits that were not fused or reranked among themselves.
+    can_sift = searcher.is_one_index or not filters.has_filter
+    found = await system.batcher.find(queries, options) if can_sift else [[] for _ in queries]
+    best = partial(_best, system, filters, queries, options, found, count)
+    return await asyncio.to_thread(best) if filters.has_filter or len(queries) > 1 else best()
 
 
-def _cut(
+def _best(
     system: System, filters: Filters, queries: list[Query], options: Options, found: Sequence[Ranked], count: int
 ) -> list[Hits]:
     """A query for which the authors' filters leave too few hits is searched again, among the units that they admit."""

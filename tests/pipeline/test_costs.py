@@ -99,6 +99,11 @@ def test_a_system_cannot_be_shown_more_than_is_retrieved(refusal):
     assert "k=101 is more than" in refusal("run", "models=tiny", "+system.deep={units:chunks,k:101}", "systems=[deep]")
 
 
+def test_long_context_is_not_scored_on_more_of_the_corpus_than_its_rivals(refusal, server, tmp_path):
+    settings = ["models=tiny", f"corpus.path={tmp_path}", "systems=[long_context,bm25]", *server.overrides]
+    assert "not index.where" in refusal("plan", *settings, "+index.where.source=[news/*]")
+
+
 def test_long_context_reads_every_page(run, server):
     scores = run("systems=[long_context]")["systems"]["long_context"]
     assert (scores["accuracy"], scores["n_read"], scores["recall@1"]) == (1, 5, None)

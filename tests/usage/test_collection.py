@@ -53,6 +53,13 @@ class Longest(pixelrag.Retriever):
         return [ranked[:depth] for _ in queries]
 
 
+class Wordiest(pixelrag.Reranker):
+    needs_gpu = False
+
+    def __call__(self, query, documents):
+        return [len(document.text) for document in documents]
+
+
 ENCODER = {"_target_": f"{__name__}.Words"}
 SETTINGS = {
     "models": {"encoder": ENCODER, "text_encoder": ENCODER},
@@ -239,6 +246,41 @@ def test_a_filter_finds_what_lies_below_the_depth(opened, folder, settings):
         assert len(collection.search("apple", k=10)) == 10
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {"rerank": True},
+        {"expand": 2},
+        {"graph_search": "local"},
+        {"encoder": {"_target_": "tests.retrieval.word_encoders.Words"}},
+        {"fuse": {"text": 1, "text_pages": 1}, "expand": 2, "graph_search": "local", "rerank": True},
+    ],
+)
+def test_no_later_step_brings_back_what_a_filter_left_out(opened, folder, server, steps):
+    """The pages that are left out match the rewordings better, are linked from the others, and rerank higher."""
+    pages = {f"out/{n}.html": html(f"<p>{'apple pear ' * 9} w{n}</p>", f"<title>Out {n}</title>") for n in range(13)}
+    pages |= {f"in/{n}.html": html(f"<p>apple, and <a href='../out/{n}.html'>Out {n}</a></p>") for n in range(2)}
+    write_files(folder, pages)
+    server.script = lambda request: "pear\napple pear"
+    settings = {
+        "depth": 10,
+        "systems": ["own", "text_pages"],
+        "system": {"own": {"units": "chunks"} | steps},
+        "models": SETTINGS["models"] | {"text_reranker": {"_target_": f"{__name__}.Wordiest"}},
+        "reader": {"backend": "openai", "base_url": f"http://127.0.0.1:{server.server_port}/v1", "model": "scripted"},
+    }
+    wanted, query, where = ["in/0.html", "in/1.html"], "apple pear of Out 1", {"source": "in/*"}
+    with opened(**settings) as collection:
+        assert collection.search(query)[0].source.startswith("out/")
+        assert sorted(sources(collection.search(query, k=10, where=where))) == wanted
+        assert sorted(sources(collection.ask(query, where=where).citations)) == wanted
+        with pytest.raises(UserError, match="nothing to read"):
+            collection.ask(query, where={"source": "nowhere/*"})
+    for standing in ({"where": where}, {"index": {"where": {"source": ["in/*"]}}}):
+        with opened(**settings, **standing) as collection:
+            assert sorted(sources(collection.search(query, k=10))) == wanted
+
+
 def test_the_fields_of_documents(opened, folder):
     write_pdf(folder / "report.pdf", "First page.", "Second page.")
     pages = [
@@ -298,6 +340,7 @@ def test_an_added_page_keeps_its_pictures_and_a_hybrid_filters_its_tiles(folder,
         [table] = collection.search("plum", k=10, where={"kind": "table"})
         [rest] = collection.search("plum", k=10, where={"kind": {"ne": "table"}, "source": "plum.html"})
         assert (table.box[1], rest.box[1]) == (0, 1024) and len(rest.image().getcolors(10**6)) > 1000
+        assert sources(collection.documents({"kind": {"ne": "table"}, "source": "plum.html"})) == ["plum.html"]
         [cited] = collection.ask("What?", where={"page": 2}).citations
         assert (cited.source, cited.page) == ("pear.pdf", 2)
 

@@ -146,3 +146,15 @@ def test_where_applies_before_the_cut_in_every_system(store, tmp_path, server):
             (get(url, "/documents", limit=0), "limit"),
         ]:
             assert refused.status == 400 and cause in refused.json()["detail"], refused.data
+
+
+def test_a_department_is_searched_as_a_where_filter_is(store, tmp_path, server):
+    files = {f"loud/{n}.txt": f"harbour harbour w{n}" for n in range(3)}
+    files |= {"quiet/short.txt": "harbour wall", "quiet/long.txt": "the long wall of the old harbour"}
+    reranker = "models.text_reranker={_target_:tests.usage.test_collection.Wordiest,depth:2}"
+    systems = ["systems=[bm25,text_global]", "+system.bm25.rerank=true", "chunks.parser=visible", reranker]
+    with served(write_files(tmp_path / "docs", files), store, *systems, *server.overrides) as url:
+        for narrowed in ({"where": {"source": "quiet/*"}}, {"department": "quiet"}):
+            assert sources(search(url, n_docs=1, **narrowed)[0]) == {"quiet/long.txt"}
+            refused = post(url, "/ask", {"question": "Which harbour?", "system": "text_global"} | narrowed)
+            assert refused.status == 400 and "takes no filter" in refused.json()["detail"]
