@@ -46,7 +46,7 @@ CONFIG = "config.json"
 @dataclass(frozen=True, eq=False)
 class Evaluate(Stage):
     name = "evaluate"
-    version = 7
+    version = 8
     is_costly = True
 
     questions: Questions

@@ -58,3 +58,8 @@ def test_figures_embed_truetype_fonts_and_are_linked(exported):
     for name in figures:
         content = (exported / name).read_bytes()
         assert b"/Type3" not in content and b"/FontFile2" in content
+
+
+def test_prices_and_ranges_do_not_become_markdown(tmp_path):
+    write_tables(tmp_path, "From $5 to $10, or ~5 to ~10", [])
+    assert (tmp_path / "results.md").read_text() == r"# From \$5 to \$10, or \~5 to \~10" + "\n"

@@ -92,7 +92,7 @@ def test_a_server_that_times_out_limits_and_babbles_changes_no_score(run, server
     assert runs[-1] == expected
 
 
-def test_a_failed_search_is_no_miss_and_is_all_that_a_rerun_searches(run, server, monkeypatch):
+def test_a_failed_search_is_no_miss_and_is_all_that_a_rerun_searches(run, cli, server, monkeypatch):
     run("systems=[text]", count=1)
     encode, asked, broken = Encoder.encode, [], {"Q3 harbour?"}
 
@@ -107,6 +107,7 @@ def test_a_failed_search_is_no_miss_and_is_all_that_a_rerun_searches(run, server
         run("systems=[text]", "max_failed_searches=0")
     scores = run("systems=[text]")
     assert (scores["failures"]["search"], scores["n_recall"], scores["n_read"], scores["recall@3"]) == (1, 9, 9, 1)
+    assert "text: 1 questions failed" in cli.out and "a sample" not in cli.out
     for log in (asked, broken, server.requests):
         log.clear()
     assert run("systems=[text]")["n_read"] == 10

@@ -4,12 +4,17 @@ import numpy as np
 import pytest
 import pytrec_eval
 
+from pixelrag.engine.catalogue import named
+from pixelrag.evaluation.metrics.ragas_scores import RagasRow
 from pixelrag.evaluation.metrics.scores import summarise
+from pixelrag.evaluation.metrics.selection import metric_choices
+from pixelrag.evaluation.question_scores import LABELS
 from pixelrag.evaluation.question_tables import write_trec
 from pixelrag.evaluation.stats.seeds import Repeat, across_seeds
 from pixelrag.models.specs import Price
 from pixelrag.retrieval.embedding.vectors import StoredVectors
 from pixelrag.retrieval.indexes.exact import scan
+from pixelrag.types import UserError
 from tests.evaluation.builders import SCORING, record, system_scores
 
 
@@ -101,3 +106,17 @@ def test_a_spread_is_only_over_seeds_whose_artefacts_differ():
 def test_a_question_with_a_failed_gold_page_does_not_count_towards_all_recall():
     records = [record("1", "ab", "a0 b0"), record("2", "cd", "c0 x0", some_gold_failed=True)]
     assert summarise(records, SCORING).rates.items() >= {"recall@1": 1, "all_recall@1": 0, "all_recall@3": 1}.items()
+
+
+def test_a_failed_gold_page_is_no_score_of_ragas():
+    records = [
+        record("1", "a", "a0", "Ada Voss", ragas=[RagasRow("1", "context_recall", 1)]),
+        record("2", "b", "x0", "Eve", ragas=[RagasRow("2", "context_recall", 0)], gold_failed=True),
+    ]
+    assert summarise(records, SCORING).rates["context_recall"] == 1
+
+
+@pytest.mark.parametrize("name", LABELS)
+def test_a_metric_cannot_overwrite_a_column_that_identifies_a_question(name):
+    with pytest.raises(UserError, match="another meaning"):
+        metric_choices({name: named("f1")}, "f1", ["f1"])

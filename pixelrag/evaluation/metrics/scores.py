@@ -41,7 +41,9 @@ def rates(scoring: Scoring, more_cutoffs: Iterable[int] = ()) -> dict[str, Measu
         return lambda record: record.ranking_scores.get(name)
 
     def by_ragas(name: str) -> Measure:
-        return lambda record: next((row.value for row in record.ragas if row.metric == name), None)
+        return lambda record: next(
+            (row.value for row in record.ragas if row.metric == name and not record.gold_failed), None
+        )
 
     def not_attempted(record: QuestionResult) -> float | None:
         verdict = record.grade.verdict if record.grade and not record.failure else None

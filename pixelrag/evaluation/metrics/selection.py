@@ -21,7 +21,7 @@ TAKEN = {
     *SweepGroup.model_fields,
     *(column.name for table in (SystemAnswer, GradeRow) for column in fields(table)),
     *RAGAS_METRICS,
-    *("accuracy", "not_attempted", "lost", "misread", "untraced", "unchecked", "failed_scores"),
+    *("accuracy", "cluster", "not_attempted", "lost", "misread", "untraced", "unchecked", "failed_scores"),
 }
 TAKEN_FORMS = re.compile(r"(?:evidence_|all_)?recall@\d+|.*_(?:low|high|sd)")
 

@@ -24,7 +24,7 @@ LABELS = {
     HITS: HITS,
 }
 FORMULA_START = re.compile(r"^(?=[=+@\s-])")
-MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_])")
+MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def write_exports(folder: Path, results: RunResults) -> None:

@@ -46,6 +46,12 @@ def run_notes(
             if (failed := sum(bool(record.failure) for record in records[name]))
         ),
         *_judging(systems),
+        *(
+            f"{name} is compared as the mean of its seeds. The tests and their ranges allow for the choice of "
+            "questions, and not for that of seeds, so set a lead beside the spread across seeds."
+            for name, seeds in Counter(system.repeats for system in systems.values()).items()
+            if name and seeds > 1
+        ),
         *_retrieving(context, systems),
         *map(str, retry_notices(stages, context)),
         *reuse_notes(stages, context),
@@ -71,7 +77,8 @@ def _judging(systems: Mapping[str, System]) -> Iterator[str]:
 def _reading(systems: Mapping[str, System], records: Records, total: int) -> Iterator[str]:
     answers = {name: [record.answer for record in records[name] if record.answer] for name in systems}
     read = max(map(len, answers.values()))
-    if 0 < read < total:
+    is_sampled = any(system.grades and system.grades.answers.sample_size for system in systems.values())
+    if is_sampled and 0 < read < total:  # a question whose search failed is not read either
         yield f"The reader answered a sample of {read} of the {total} questions, the same for every system."
     for name, system in systems.items():
         if system.grades and (cut := sum(answer.truncated for answer in answers[name])):
