@@ -120,7 +120,7 @@ class Collection:
             raise UserError("The question is empty.")
         asked = Content(question, _picture(image))
         with self._current() as state:
-            checked, searcher = state.filter(where), _filled(state)
+            checked, searcher = state.filter(where), _searcher_of(state)
             hits = searcher.search(asked, k, checked)
             if not hits and (checked or searcher.is_filtered):  # the reader would answer from memory alone
                 raise UserError(NOTHING_TO_READ)
@@ -136,7 +136,7 @@ class Collection:
         interaction gives an array of [vectors, dimension] for each item.
         """
         with self._current() as state:
-            vectors = _filled(state).encode(list(map(_content, _several(items))), role)
+            vectors = _searcher_of(state).encode(list(map(_content, _several(items))), role)
         return vectors[0] if _is_one(items) else vectors
 
     def refresh(self) -> Changes:
@@ -226,7 +226,7 @@ def open_run(folder: PathLike, **settings: Any) -> Collection:
 
 
 _hiders: list[ModuleType] = []
-"""The script, once for each thread that hides it."""
+"""The real `__main__`, once for each thread that is within `_script_hidden`."""
 _hiding = threading.Lock()
 
 
@@ -245,7 +245,7 @@ def _script_hidden() -> Iterator[None]:
                 sys.modules["__main__"] = script
 
 
-def _filled(state: State) -> Searcher:
+def _searcher_of(state: State) -> Searcher:
     if not isinstance(state, Searcher):
         raise UserError("This collection has no documents left. Add one first.")
     return state

@@ -70,7 +70,7 @@ class Changes:
 
 
 class Documents:
-    """Of one render or chunking. Its tables are read a row group at a time. Without a folder there are none."""
+    """The documents in the folder of a render or a chunking, whose tables are read a row group at a time."""
 
     def __init__(self, folder: Path | None, listing: Listing) -> None:
         self.folder, self.listing, self._is_empty = folder or Path(), listing, folder is None
@@ -80,22 +80,21 @@ class Documents:
         for group in () if self._is_empty else scan_columns(self.folder / PAGES, list(dict.fromkeys(columns))):
             yield from zip(*(group[column].to_pylist() for column in columns), strict=True)
 
-    def take_stock(self) -> None:
-        """Notes the files' dates while they are those of this state, and warns of rows that describe nothing."""
+    def warn_of_unmatched_metadata(self) -> None:
         listing = self.listing
         strays = listing.metadata.keys() - {*map(source_key, listing.files), *map(source_key, listing.edits.removed)}
         if strays := strays and strays - set(map(source_key, self.sources())):
             log.warning("The metadata names %d documents that are not here, such as %s.", len(strays), min(strays))
 
     def count(self) -> int:
-        """The pages of a document stand together."""
+        """A document's pages are adjacent rows, so no set of all the sources is needed."""
         return sum(1 for _ in groupby(self._pages("source")))
 
     def sources(self) -> set[str]:
         return {source for (source,) in self._pages("source")}
 
-    def flaws(self, sources: set[str]) -> dict[str, tuple[str, str]]:
-        """The status and the reason of each of these that has no page which can be found."""
+    def unsearchable(self, sources: set[str]) -> dict[str, tuple[str, str]]:
+        """Those of these documents whose pages are all empty or failed, each with its status and the reason."""
         rows = [row for row in self._pages("source", "status", "detail") if row[0] in sources]
         sound = {source for source, status, _ in rows if status in STATUSES[:2]}
         return {source: (status, detail) for source, status, detail in rows if source not in sound}
@@ -145,7 +144,7 @@ class Documents:
 
     @cached_property
     def _page_rows(self) -> "Places":
-        """For each unit."""
+        """For each unit, the row of its page."""
         return pages_of(self.folder / UNITS, self.folder)
 
     def _of_pages(self, condition: Condition) -> "Array":
@@ -166,7 +165,7 @@ class Documents:
         )
 
     def _of_tiles(self, condition: Condition) -> "Array | bool":
-        """`tiles.parquet` lists them as `units.parquet` does."""
+        """By unit, as `tiles.parquet` has the order of `units.parquet`. Only `kind` is a field of a tile."""
         if condition.field != "kind" or not (self.folder / TILES).exists():
             return False
         admits = lru_cache(None)(condition.admits)

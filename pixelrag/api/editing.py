@@ -28,10 +28,10 @@ def opened(spec: RunSpec) -> State:
 
 
 def refreshed(state: State) -> State:
-    return _following(state, replace(state.changeable()[0]), None)
+    return _next_state(state)
 
 
-def _following(state: State, folder: Corpus, edits: Edits | None) -> State:
+def _next_state(state: State, folder: Corpus | None = None, edits: Edits | None = None) -> State:
     if (listing := state.relisted(folder, edits)) is None:
         return state
     return State(*state.successor(listing)) if listing.is_emptied else Searcher.after(state, listing)
@@ -51,9 +51,9 @@ def _edited(state: State, edit: Edit) -> State:
         try:
             folder, edits = replace(folder), stored.read()  # another process may have changed either
             added = edit(folder, stored, edits)
-            if (changed := _following(state, folder, edits)) is not state:
+            if (changed := _next_state(state, folder, edits)) is not state:
                 on_failure.callback(changed.close)
-            for source, (status, detail) in changed.contents.flaws(added).items():
+            for source, (status, detail) in changed.contents.unsearchable(added).items():
                 if status == "failed":
                     raise UserError(f"{source} cannot be added: {detail}")
                 log.warning("%s has nothing that the system %s can search. %s", source, state.name, detail)
@@ -77,7 +77,7 @@ def _add(
     for path in paths:
         inside = state.listing.name_of(path)
         name = given or inside or path.name
-        if name == inside and _holds(folder, name):  # it is followed where it lies
+        if name == inside and _holds(folder, name):  # the folder has it, so it needs no copy
             edits.added.pop(name, None)
         else:
             new, old = stored.copy(path), edits.added.get(name)

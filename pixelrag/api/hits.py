@@ -3,15 +3,19 @@
 import html
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pixelrag.corpus.storage.shards import Unit
-from pixelrag.corpus.storage.unit_tables import Box
+from pixelrag.corpus.storage.shards import TEXT, Unit
+from pixelrag.corpus.storage.unit_tables import Box, UnitTables
 from pixelrag.templates import picture_uri
 from pixelrag.types import png_bytes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from pixelrag.api.listing import Listing
+    from pixelrag.retrieval.retrievers.ranker import Scored
 
 OUTLINE = "#e8590c"
 
@@ -75,6 +79,14 @@ class Hit:
         return (
             f'<figure style="display:inline-block;vertical-align:top;width:300px;margin:6px">{caption}{shown}</figure>'
         )
+
+
+def hit_of(scored: "Scored", tables: UnitTables, listing: "Listing", rank: int = 0) -> Hit:
+    unit, score = scored
+    page, read = tables.page(unit.page_id), partial(tables.read, unit)
+    text = read().content().text if unit.extension == TEXT else None
+    place = page.source, page.title, page.number, tables.box(unit.unit_id)
+    return Hit(rank, score, unit.unit_id, *place, text, read, metadata=dict(listing.own_fields(page.source)))
 
 
 class Hits(list[Hit]):

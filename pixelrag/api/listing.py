@@ -29,7 +29,7 @@ TILE_KINDS = ("infobox", "table", "list", "paragraph", "other", "page")
 
 class File(NamedTuple):
     name: str
-    """Whose ending gives its kind."""
+    """The file's name, whose ending gives its kind."""
     version: str
     """Changes with its bytes."""
     date: str | None
@@ -50,9 +50,9 @@ class Listing:
         self.is_as_scored = bool(spec.run) and not (follows or self.edits)
         """Whether it stands for a run's artefacts, whatever has become of the folder."""
         self.corpus: Corpus | None = None
-        """In place of the config's, which training goes on using. So no change trains an adapter again."""
+        """The edited corpus, if any. Training keeps to the config's, so that no edit trains an adapter again."""
         if folder and self.edit_folder and not self.is_as_scored:
-            # A workbook would otherwise be a document.
+            # A table of metadata that is an Excel file in the folder would otherwise be indexed as a document.
             own = {name} if sidecar and document_type(name := self.name_of(sidecar) or "") else set()
             if follows or self.edits or own:
                 shown = self.edits.model_copy(update={"removed": self.edits.removed | own})
@@ -94,9 +94,13 @@ class Listing:
                         found[name] = File(name, checksum, modified(source.root / name))
         return found
 
+    def note_dates(self) -> None:
+        """Reads the files' dates now, before the folder can change again."""
+        self.files  # noqa: B018
+
     @property
     def is_emptied(self) -> bool:
-        """By edits or by a refresh. A folder that is opened with nothing in it is a mistake."""
+        """Whether edits or a refresh left no documents. A folder that is empty when it is opened is an error."""
         return self.corpus is not None and self.corpus.path.exists() and not self.corpus.sources
 
     def own_fields(self, source: str) -> Metadata:
@@ -142,7 +146,7 @@ def _sources(corpus: Corpus | None) -> list[Source]:
 
 
 def _sidecar(spec: RunSpec, corpus: Path | None) -> tuple[Path | None, dict[str, Metadata]]:
-    """A file that only has the usual name may be meant for something else, and must not keep the corpus shut."""
+    """A file that merely has the usual name may be meant for something else, so its faults are only warned of."""
     if spec.metadata:
         return spec.metadata, read_metadata(spec.metadata, corpus)
     for path in (corpus / name for name in SIDECARS) if corpus else ():

@@ -1,39 +1,29 @@
 """One system of a config, open for searches and questions. The Python interface and the service both use it."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, cast
 
+from pixelrag.api.answering import Answerer
 from pixelrag.api.documents import Documents
 from pixelrag.api.encoding import encode
-from pixelrag.api.hits import Answer, Hit, Hits
+from pixelrag.api.hits import Answer, Hit, Hits, hit_of
 from pixelrag.api.listing import Listing
 from pixelrag.api.state import Shared, State
 from pixelrag.api.where import Where, both
-from pixelrag.corpus.render import Render
-from pixelrag.corpus.rendering.drawing import Word
-from pixelrag.corpus.storage.shards import TEXT, UnitRow, page_of
+from pixelrag.corpus.storage.shards import UnitRow
 from pixelrag.corpus.storage.unit_tables import UnitTables
 from pixelrag.engine import local
-from pixelrag.engine.keys import digest
 from pixelrag.engine.row_groups import RowGroups
 from pixelrag.engine.stage import Stage
 from pixelrag.engine.tables import Lookup
-from pixelrag.models.chat.session import Session
 from pixelrag.models.specs import Role
-from pixelrag.pipeline.graph_rag import global_search
 from pixelrag.pipeline.specs import RunSpec
-from pixelrag.qa.global_answer import reduce_points
 from pixelrag.qa.questions.stage import why_too_long
-from pixelrag.qa.reader.citations import line_boxes, supporting
-from pixelrag.qa.reader.evidence import Presentation, Shown
-from pixelrag.retrieval.graph.global_search import FindPoints
 from pixelrag.retrieval.indexes.base import IDS, SearchError
 from pixelrag.retrieval.indexes.dense import DenseIndex, EmbeddedIndex, Query
 from pixelrag.retrieval.indexes.faiss_device import GPU_MOST
@@ -44,8 +34,6 @@ from pixelrag.types import Content, UserError
 
 if TYPE_CHECKING:
     from pixelrag.retrieval.embedding.vectors import Floats, Rows
-
-log = logging.getLogger(__name__)
 
 NOTHING_TO_READ = "Nothing that these filters admit was found, so there is nothing to read."
 
@@ -61,7 +49,7 @@ class Options(NamedTuple):
 
 
 class Searcher(State):
-    """A state with its indexes open. `refreshed` gives the next."""
+    """A state whose indexes are built and open. It never changes: `refreshed` gives another."""
 
     def __init__(
         self, spec: RunSpec, name: str | None = None, listing: Listing | None = None, shared: Shared | None = None
@@ -74,7 +62,8 @@ class Searcher(State):
         self.context = shared.context = shared.context or replace(graph.context, rebuild=())
         self.contents = Documents(self.folder(ranker.units), self.listing)
         if not self.listing.is_as_scored:
-            self.contents.take_stock()
+            self.listing.note_dates()
+            self.contents.warn_of_unmatched_metadata()
         self.dense = ranker.index if isinstance(ranker, IndexRanker) and isinstance(ranker.index, DenseIndex) else None
         self.index_details = self.context.manifest(self.dense).details if self.dense else {}
         with ExitStack() as stack:
@@ -90,22 +79,24 @@ class Searcher(State):
             self.tables = UnitTables(ranker.units, self.context, stack)
             self._stack = stack.pop_all()
         self._searching = threading.Lock()
+        self._answerer = Answerer(graph, self.system, self._corpus, self.listing, self.tables, shared, self.context)
 
     def beside(self, name: str, spec: RunSpec | None = None) -> "Searcher":
         """Another system over the same state. `spec` may differ from this one's in its systems."""
         return Searcher(spec or self._graph.spec, name, self.listing, self._shared)
 
     def refreshed(self) -> "Searcher":
-        """Of the folder as it is now, or this one if nothing has changed. This one stays open."""
-        listing = self.relisted(replace(self.changeable()[0]))  # a copy has not listed its files
+        """A searcher of the folder as it is now, or this one if nothing has changed. This one stays open."""
+        listing = self.relisted()
         return Searcher.after(self, listing) if listing else self
 
     @classmethod
     def after(cls, state: State, listing: Listing) -> Self:
+        """The same system as `state` has, over a newer listing."""
         with ExitStack() as on_failure:
             fresh = on_failure.enter_context(closing(cls(*state.successor(listing))))
-            if "_presentation" in vars(state):  # or the next question would wait for whatever that needs built
-                fresh._presentation  # noqa: B018
+            if isinstance(state, Searcher):
+                fresh._answerer.prepare_as(state._answerer)
             on_failure.pop_all()
         return fresh
 
@@ -139,7 +130,7 @@ class Searcher(State):
         return self._find_selected(self._selection(options), queries, options)
 
     def _selection(self, options: Options) -> Selection | None:
-        if (where := both(self._standing, options.where)) is None:
+        if (where := both(self._config_filter, options.where)) is None:
             return None
         self.check_takes_filter()
         return self.contents.selection(where)
@@ -205,93 +196,12 @@ class Searcher(State):
     def hits(self, found: Ranked, count: int, keep: Callable[[Hit], bool] = lambda _: True) -> Hits:
         if isinstance(found, SearchError):
             raise UserError(f"The search failed: {found}")
-        kept: Iterable[Hit] = islice(filter(keep, map(self._hit, found)), count)
+        kept: Iterable[Hit] = islice(filter(keep, (hit_of(one, self.tables, self.listing) for one in found)), count)
         return Hits(replace(hit, rank=rank) for rank, hit in enumerate(kept, 1))
-
-    def _hit(self, scored: Scored) -> Hit:
-        (unit, score), tables = scored, self.tables
-        page, read = tables.page(unit.page_id), partial(tables.read, unit)
-        text = read().content().text if unit.extension == TEXT else None
-        place = page.source, page.title, page.number, tables.box(unit.unit_id)
-        return Hit(0, score, unit.unit_id, *place, text, read, metadata=dict(self.listing.own_fields(page.source)))
 
     @property
     def reader_name(self) -> str | None:
         return None if self.system.reader.is_absent else str(self._graph.inputs.reader(self.system.reader, "reader"))
 
-    @cached_property
-    def _session(self) -> Session:
-        """Only a question downloads and loads the reader."""
-        if self.system.reader.is_absent:
-            raise UserError("There is no reader to ask. Set reader=local or reader=openai.")
-        reader, sessions = self._graph.reader(self.system), self._shared.sessions
-        local.provide(self._graph.pinned(reader), self.context)
-        reader.check(images=self._presentation.has_images)
-        if (key := digest([reader.settings(), self.system.reader.model_dump(mode="json")])) not in sessions:
-            sessions[key] = Session(reader, self.context)
-        return sessions[key]
-
-    @cached_property
-    def _presentation(self) -> Presentation:
-        presentation = self._graph.presentation(self.system, self._corpus)
-        assert presentation is not None
-        local.provide(self._graph.pinned(presentation), self.context)
-        presentation.check()
-        return presentation
-
-    @cached_property
-    def _find_points(self) -> FindPoints:
-        search = self._graph.pinned(global_search(self._graph.inputs, self.system, self._ranker.units))
-        local.provide(search, self.context)
-        search.check()
-        return search.open(self.context)
-
-    def _global_answer(self, asked: Content) -> Answer:
-        with self._shared.reading:
-            session, find = self._session, self._find_points
-        reduced = reduce_points(session, self._graph.inputs.prompts["global_reduce"], asked, *find([asked.text]))
-        with self._shared.reading:
-            units = filter(None, map(self.tables.units.get, reduced.unit_ids))
-            hits = self.hits([Scored(unit, 0) for unit in units], len(reduced.unit_ids))
-            cited = Hits(self._cited(hit, reduced.text, asked.text) for hit in hits)
-        return Answer(reduced.text, cited, reduced.reply.input_tokens, reduced.reply.output_tokens)
-
     def answer(self, asked: Content, hits: Hits) -> Answer:
-        if self.system.graph_search == "global":
-            return self._global_answer(asked)
-        with self._shared.reading:
-            session, presentation = self._session, self._presentation
-            rows = [row for hit in hits if (row := self.tables.units.get(hit.id))]
-            with presentation.open(self.context, rows, {hit.id: hit.box for hit in hits if hit.box}) as present:
-                shown = present(asked, {hit.id: hit.score for hit in hits})
-        reply, _ = self._graph.reading(self.system).read(session, shown)
-        with self._shared.reading:  # a render of format 1 starts a browser for each
-            used = self._crops(shown, hits) if presentation.crops else [hit for hit in hits if hit.id in shown.unit_ids]
-            cited = Hits(self._cited(hit, reply.text, asked.text) for hit in used)
-        return Answer(reply.text, cited, reply.input_tokens, reply.output_tokens)
-
-    def _crops(self, shown: Shown, hits: Hits) -> list[Hit]:
-        """The tiles that the crops came from, which may be others of a hit's page, with the crops outlined."""
-        scores = {page_of(hit.id): hit.score for hit in reversed(hits)}
-        places = [place for piece in shown.evidence for place in piece.places]
-        return [
-            replace(
-                self._hit(Scored(row, scores[row.page_id])),
-                rank=rank,
-                outlines=tuple(place.box for place in places if place.unit_id == row.unit_id and place.box),
-            )
-            for rank, row in enumerate(filter(None, map(self.tables.units.get, shown.unit_ids)), 1)
-        ]
-
-    def _cited(self, hit: Hit, answer: str, question: str) -> Hit:
-        units, words = self.tables.stage, list[Word]()
-        if isinstance(units, Render) and hit.box:
-            try:
-                words = units.words(self.context).within(page_of(hit.id), hit.box)
-            except (UserError, KeyError, OSError) as error:  # the file may have gone, and the answer still stands
-                log.warning("%s is cited without outlines: %s", hit.source, error)
-        words = [word for word in words if not hit.outlines or any(map(word.is_within, hit.outlines))]
-        texts = hit.text.split() if hit.text else [word.text for word in words]
-        run = supporting(answer, question, texts)
-        quote = " ".join(texts[run.start : run.stop]) or None
-        return replace(hit, quote=quote, outlines=hit.outlines or line_boxes(words[run.start : run.stop]))
+        return self._answerer.answer(asked, hits)

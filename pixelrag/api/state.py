@@ -1,6 +1,7 @@
 """One system over a collection as it was at one moment, before any index is built or opened."""
 
 import threading
+from dataclasses import replace
 from functools import cached_property
 
 from pixelrag.api.documents import Changes, Document, Documents
@@ -25,11 +26,16 @@ class Shared:
         self.context: Context | None = None
         """Indexes that are open in one context share their encoders."""
         self.sessions: dict[str, Session] = {}
+        """The readers that are loaded, by a digest of their settings."""
         self.reading = threading.RLock()
+        """Held while a reader is loaded, or evidence is prepared for it."""
 
 
 class State:
-    """It never changes. By itself it holds no documents, and so stands for a collection that has lost them all."""
+    """A collection at one moment. An edit or a refresh makes a new state, and calls that are under way keep the old.
+
+    `Searcher` adds the indexes. A plain `State` has none, and serves for a collection that has no documents left.
+    """
 
     def __init__(
         self, spec: RunSpec, name: str | None = None, listing: Listing | None = None, shared: Shared | None = None
@@ -40,27 +46,29 @@ class State:
         self._is_published = self.system.units == "tiles" and bool(self.system.published.tiles)
         self.listing = listing or Listing(spec, None if self._is_published and not spec.corpus.path else graph.corpus)
         self._corpus = None if self._is_published else self.listing.corpus
-        self._standing = self.filter(spec.where)
+        self._config_filter = self.filter(spec.where)
         self.contents = Documents(None, self.listing)
 
     def close(self) -> None:
         """It has nothing open."""
 
     def changeable(self) -> tuple[Corpus, EditFolder]:
+        """The corpus's folder, and where its edits are stored. Raises a UserError if the corpus cannot change."""
         folder, edits = self.listing.folder, self.listing.edit_folder
         if self._is_published or not (self._graph.spec.corpus.path and folder and edits):
             raise UserError("Published tiles and a benchmark's own pages cannot change. That needs a corpus.path.")
         return folder, edits
 
-    def relisted(self, folder: Corpus, edits: Edits | None = None) -> Listing | None:
-        """None if nothing has changed. Without `edits`, it has those that are stored."""
+    def relisted(self, folder: Corpus | None = None, edits: Edits | None = None) -> Listing | None:
+        """A new listing, or None if nothing has changed. By default it reads the folder and the stored edits again."""
+        folder = folder or replace(self.changeable()[0])  # a copy lists its files afresh
         if not folder.path.exists():  # it may only be unmounted
             folder.obtain()
         listing = Listing(self._graph.spec, folder, edits, follows=True)
         return None if listing.is_same(self.listing) else listing
 
     def successor(self, listing: Listing) -> tuple[RunSpec, str, Listing, Shared]:
-        """What the same system is made from, over that listing."""
+        """The arguments from which a state of the same system is made over that listing."""
         return self._graph.spec, self.name, listing, self._shared
 
     def changes_since(self, earlier: "State") -> Changes:
@@ -71,20 +79,20 @@ class State:
         return tuple(self.listing.fields)
 
     def filter(self, where: object) -> Where | None:
-        """Refuses one that cannot be applied."""
+        """Parses a filter, and raises a UserError if it does not fit this collection's fields."""
         return parse_where(where, self.listing.fields)
 
     @property
     def is_filtered(self) -> bool:
         """Whether the config has a `where`, which holds for every search."""
-        return self._standing is not None
+        return self._config_filter is not None
 
     def documents(self, where: Where | None = None) -> list[Document]:
-        return self.contents.listed(both(self._standing, where))
+        return self.contents.listed(both(self._config_filter, where))
 
     @cached_property
     def document_count(self) -> int:
-        return len(self.documents()) if self._standing else self.contents.count()
+        return len(self.documents()) if self._config_filter else self.contents.count()
 
     def count(self, k: int | None) -> int:
         spec = self._graph.spec

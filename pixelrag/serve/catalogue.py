@@ -36,29 +36,29 @@ class Article(NamedTuple):
     department: str
 
 
-class Kind(NamedTuple):
-    """What the filters ask of a page."""
+class Facet(NamedTuple):
+    """All that the filters `department` and `articles_only` need to know of a page."""
 
     department: str
     is_article: bool
 
     @classmethod
-    def of(cls, department: str, title: str) -> "Kind":
+    def of(cls, department: str, title: str) -> "Facet":
         return cls(department, not NOT_AN_ARTICLE.match(title))
 
     def passes(self, request: Filters) -> bool:
         return request.department in (None, "", self.department) and (self.is_article or not request.articles_only)
 
 
-class Kinds(NamedTuple):
-    pages: dict[Kind, int]
+class Facets(NamedTuple):
+    pages: dict[Facet, int]
     """How many indexed pages are of each."""
     of_units: "NDArray[np.int32]"
-    """For each of the catalogue's `units`, its kind's place among those."""
+    """For each of the catalogue's `units`, its facet's place among those."""
 
 
 class Catalogue:
-    """They cut a page into captures and each capture into chunks. Here a page is capture 0, and a tile is its chunk."""
+    """The authors cut a page into captures, and those into chunks. Our page is capture 0, and its tiles are chunks."""
 
     def __init__(self, searcher: Searcher, numbers: ArticleNumbers | None = None, system: str | None = None) -> None:
         """A tile's path names the `system`, which is given where its tiles are not the default system's."""
@@ -133,13 +133,13 @@ class Catalogue:
     def admits(self, request: Filters, hit: Hit) -> bool:
         is_tall = not request.min_tile_height or hit.text is not None or self.extent(hit)[1] >= request.min_tile_height
         article = self.article(page_of(hit.id))
-        return is_tall and Kind.of(article.department, article.title).passes(request)
+        return is_tall and Facet.of(article.department, article.title).passes(request)
 
     def admitted_rows(self, request: Filters) -> "NDArray[np.int64]":
         """Of `units`, for a search among those alone."""
         import numpy as np
 
-        admitted = np.array([kind.passes(request) for kind in self._kinds.pages], bool)[self._kinds.of_units]
+        admitted = np.array([facet.passes(request) for facet in self._facets.pages], bool)[self._facets.of_units]
         heights = self.heights if request.min_tile_height else None
         return np.flatnonzero(admitted if heights is None else admitted & (heights >= (request.min_tile_height or 0)))
 
@@ -154,33 +154,33 @@ class Catalogue:
         folder = self.searcher.folder(self.tables.stage)
         return tile_facts(self.units.groups.path, folder, "box", height) if (folder / TILES).exists() else None
 
-    def kinds_of(self, page_ids: "pa.ChunkedArray", number: Callable[[Kind], int]) -> "NDArray[np.int32]":
-        """The `number` of each one's kind."""
+    def facets_of(self, page_ids: "pa.ChunkedArray", number: Callable[[Facet], int]) -> "NDArray[np.int32]":
+        """The `number` of each one's facet."""
         import numpy as np
 
         pages = (page for group in self.tables.pages.groups.scan(["source", "title"]) for page in group.to_pylist())
-        numbers = np.fromiter((number(Kind.of(department_of(page["source"]), page["title"])) for page in pages), "i4")
+        numbers = np.fromiter((number(Facet.of(department_of(page["source"]), page["title"])) for page in pages), "i4")
         return numbers[page_positions(page_ids, self.searcher.folder(self.tables.stage))]
 
     @cached_property
-    def _kinds(self) -> Kinds:
+    def _facets(self) -> Facets:
         import numpy as np
         import pyarrow as pa
 
         runs, lengths = page_runs(self.units.groups.path)
-        pages, numbers = runs.combine_chunks().dictionary_encode(), dict[Kind, int]()
-        of_pages = self.kinds_of(
-            pa.chunked_array([pages.dictionary]), lambda kind: numbers.setdefault(kind, len(numbers))
+        pages, numbers = runs.combine_chunks().dictionary_encode(), dict[Facet, int]()
+        of_pages = self.facets_of(
+            pa.chunked_array([pages.dictionary]), lambda facet: numbers.setdefault(facet, len(numbers))
         )
         counts = np.bincount(of_pages, minlength=len(numbers)).tolist()
-        return Kinds(dict(zip(numbers, counts, strict=True)), of_pages[pages.indices.to_numpy()].repeat(lengths))
+        return Facets(dict(zip(numbers, counts, strict=True)), of_pages[pages.indices.to_numpy()].repeat(lengths))
 
     @cached_property
     def departments(self) -> dict[str, int]:
         """With the number of pages in each."""
         counts: Counter[str] = Counter()
-        for kind, pages in self._kinds.pages.items():
-            counts[kind.department] += pages
+        for facet, pages in self._facets.pages.items():
+            counts[facet.department] += pages
         return {name: count for name, count in sorted(counts.items()) if name and count}
 
 

@@ -11,7 +11,7 @@ from pixelrag.corpus.pages import page_id
 from pixelrag.corpus.published import TileFolder, capture_and_chunk, unit_number
 from pixelrag.retrieval.indexes.published import PublishedIndex
 from pixelrag.serve.articles import ArticleNumbers
-from pixelrag.serve.catalogue import Article, Catalogue, Kind, department_of
+from pixelrag.serve.catalogue import Article, Catalogue, Facet, department_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,11 +46,11 @@ class PublishedCatalogue(Catalogue):
         # A bare title may have a slash in it.
         return source, title, department or (department_of(source) if "://" in source else "")
 
-    def kinds_of(self, page_ids: "pa.ChunkedArray", number: Callable[[Kind], int]) -> "NDArray[np.int32]":
+    def facets_of(self, page_ids: "pa.ChunkedArray", number: Callable[[Facet], int]) -> "NDArray[np.int32]":
         import numpy as np
 
         described = (self._described(page.as_py()) for page in page_ids)
-        return np.fromiter((number(Kind.of(department, title)) for _, title, department in described), "i4")
+        return np.fromiter((number(Facet.of(department, title)) for _, title, department in described), "i4")
 
     def page_id(self, article: int) -> str | None:
         if not self._is_numbered:
