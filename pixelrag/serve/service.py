@@ -166,9 +166,8 @@ async def _found(system: System, filters: Filters, queries: list[Query], options
         searcher.check_takes_filter()
     for query in queries:
         searcher.check(query)
-    # Sifting a ranking of everything is quick, but would give hits that were not fused or reranked among themselves.
-    can_sift = searcher.is_one_index or not filters.has_filter
-    found = await system.batcher.find(queries, options) if can_sift else [[] for _ in queries]
+    is_among_all = system.can_filter_afterwards or not filters.has_filter
+    found = await system.batcher.find(queries, options) if is_among_all else [[] for _ in queries]
     best = partial(_best, system, filters, queries, options, found, count)
     return await asyncio.to_thread(best) if filters.has_filter or len(queries) > 1 else best()
 

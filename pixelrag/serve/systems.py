@@ -49,6 +49,9 @@ class System:
     def __init__(self, searcher: Searcher, numbers: ArticleNumbers, default: Searcher) -> None:
         self.searcher, self.batcher = searcher, Batcher(searcher.find)
         units = searcher.tables.stage
+        # Filtering a ranking of everything is quick, but its hits were not fused or reranked among themselves.
+        # The authors' tiles have no other way, since our tables list only those that were downloaded.
+        self.can_filter_afterwards = searcher.is_one_index or isinstance(units, PublishedTiles)
         name = None if units.key == default.tables.stage.key else searcher.name
         self.catalogue = (
             PublishedCatalogue(searcher, units.corpus, numbers, name)
