@@ -195,7 +195,7 @@ class Searcher(State):
 
     def hits(self, found: Ranked, count: int, keep: Callable[[Hit], bool] = lambda _: True) -> Hits:
         if isinstance(found, SearchError):
-            raise UserError(f"The search failed: {found}")
+            raise UserError(f"The search failed: {found}") from found
         kept: Iterable[Hit] = islice(filter(keep, (hit_of(one, self.tables, self.listing) for one in found)), count)
         return Hits(replace(hit, rank=rank) for rank, hit in enumerate(kept, 1))
 

@@ -13,6 +13,7 @@ from pixelrag.api.hits import Hits
 from pixelrag.api.searcher import NOTHING_TO_READ, Options, Ranked
 from pixelrag.models.chat.base import ChatError
 from pixelrag.pipeline.specs import RunSpec
+from pixelrag.retrieval.indexes.base import BadQueryError
 from pixelrag.retrieval.indexes.dense import Query
 from pixelrag.serve.catalogue import Catalogue, parts_of_path
 from pixelrag.serve.guard import Guard
@@ -167,9 +168,15 @@ async def _found(system: System, filters: Filters, queries: list[Query], options
     for query in queries:
         searcher.check(query)
     is_among_all = system.can_filter_afterwards or not filters.has_filter
-    found = await system.batcher.find(queries, options) if is_among_all else [[] for _ in queries]
-    best = partial(_best, system, filters, queries, options, found, count)
-    return await asyncio.to_thread(best) if filters.has_filter or len(queries) > 1 else best()
+    try:
+        found = await system.batcher.find(queries, options) if is_among_all else [[] for _ in queries]
+        best = partial(_best, system, filters, queries, options, found, count)
+        return await asyncio.to_thread(best) if filters.has_filter or len(queries) > 1 else best()
+    except UserError as error:
+        if isinstance(error.__cause__, BadQueryError):
+            raise
+        log.warning("A search failed: %s", error)  # it may name a model's address, or what has been spent
+        raise HTTPException(503, "The search failed. The server's log says why.") from None
 
 
 def _best(

@@ -1,5 +1,6 @@
 """The service over a folder that changes, and its filters."""
 
+import base64
 import json
 import threading
 import time
@@ -158,3 +159,19 @@ def test_a_department_is_searched_as_a_where_filter_is(store, tmp_path, server):
             assert sources(search(url, n_docs=1, **narrowed)[0]) == {"quiet/long.txt"}
             refused = post(url, "/ask", {"question": "Which harbour?", "system": "text_global"} | narrowed)
             assert refused.status == 400 and "takes no filter" in refused.json()["detail"]
+
+
+def test_a_client_is_not_told_why_a_model_behind_the_search_failed(store, tmp_path, server):
+    folder = write_files(tmp_path / "docs", {"a.txt": "harbour"})
+    with served(folder, store, "systems=bm25", "+system.bm25.expand=1", *server.overrides) as url:
+        server.script = lambda request: (400, '{"error": "the account of lab-7 has no credit"}')
+        for failed in (post(url, "/search", {"queries": [{"text": "a"}]}), post(url, "/ask", {"question": "b"})):
+            assert failed.status == 503 and b"lab-7" not in failed.data
+
+
+def test_a_client_is_told_why_its_own_query_failed(store, tmp_path):
+    folder = write_files(tmp_path / "docs", {"a.png": image_file(noise(64, 64))})
+    with served(folder, store, "reader=none", "systems=pixel") as url:
+        thin = base64.b64encode(image_file(noise(900, 1))).decode()
+        refused = post(url, "/search", {"queries": [{"image": thin}]})
+        assert refused.status == 400 and "could not be encoded" in refused.json()["detail"]
