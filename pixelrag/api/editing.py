@@ -77,10 +77,9 @@ def _add(
     for path in paths:
         inside = state.listing.name_of(path)
         name = given or inside or path.name
-        if name == inside and _holds(folder, name):  # the folder has it, so it needs no copy
-            edits.added.pop(name, None)
-        else:
-            new, old = stored.copy(path), edits.added.get(name)
+        is_in_folder, old = name == inside and _holds(folder, name), edits.added.get(name)
+        if old or not is_in_folder:
+            new = stored.copy(path)
             is_another = new.origin != old.origin and new.path != old.path if old else _holds(folder, name)
             if is_another and not given and name not in edits.removed:
                 raise UserError(
@@ -88,6 +87,8 @@ def _add(
                     f"or replace that one with source={name!r}."
                 )
             edits.added[name] = new
+        if is_in_folder:  # it needs no copy
+            edits.added.pop(name, None)
         edits.removed.discard(name)
         if metadata is not None:
             edits.metadata[name] = metadata

@@ -161,6 +161,23 @@ def test_a_refused_edit_changes_nothing(opened, folder, tmp_path, store):
         opened()
 
 
+def test_a_file_in_the_folder_does_not_displace_the_only_copy_of_another_unasked(opened, folder, tmp_path):
+    files = {"kiwi.txt": "kiwi vine", "lime.txt": "lime tree"}
+    outside = write_files(tmp_path / "inbox", files)
+    with opened(systems="bm25") as collection:
+        collection.add([outside / name for name in files])
+        shutil.rmtree(outside)
+        write_files(folder, files | {"kiwi.txt": "kiwi bird"})
+        collection.add(folder / "lime.txt")
+        with pytest.raises(UserError, match=r"has another kiwi\.txt"):
+            collection.add(folder / "kiwi.txt")
+        assert collection.search("kiwi")[0].text == "kiwi vine"
+        collection.add(folder / "kiwi.txt", source="kiwi.txt")
+        assert collection.search("kiwi")[0].text == "kiwi bird" and not list(
+            tmp_path.glob("store/.collections/*/files/*")
+        )
+
+
 def test_a_collection_may_lose_every_document_and_fill_again(opened, folder):
     with opened() as collection:
         assert collection.remove(collection.documents()).removed == tuple(FILES)
