@@ -1,3 +1,3 @@
 # @package _global_
-# What helped on training questions, for every pixel system. docs/beyond.md has the evidence.
+# What helped on training questions, for every pixel system. docs/measurements.md has the evidence.
 tiles: {band: section}
