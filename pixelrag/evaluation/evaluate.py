@@ -188,9 +188,7 @@ class Evaluate(Stage):
                 yield f"{name} has k={k} of its own, where the run has k={self.scoring.k}."
 
     def _comparisons(self, records: Records, groups: Mapping[str, list[str]]) -> list[Comparison]:
-        """A system's seeds compete as their mean, or the luckiest would win."""
-        import numpy as np
-
+        """A system's seeds compete together, or the luckiest would win."""
         from pixelrag.evaluation.stats.comparisons import compare
 
         clusters, measures = list(map(cluster_of, next(iter(records.values())))), rates(self.scoring)
@@ -199,13 +197,10 @@ class Evaluate(Stage):
         if any(len(record.question.relevant) > 1 for record in next(iter(records.values()))):
             metrics.append(f"all_recall@{self.scoring.k}")
         for metric in metrics:
-            means = {
-                group: np.array([list(map(measures[metric], records[name])) for name in names], float)
-                .mean(axis=0)
-                .tolist()
-                for group, names in groups.items()
+            values = {
+                group: [list(map(measures[metric], records[name])) for name in names] for group, names in groups.items()
             }
-            comparisons += compare(metric, means, clusters)
+            comparisons += compare(metric, values, clusters)
         return comparisons
 
     def _scores(

@@ -141,14 +141,15 @@ def _compare(rate: str, groups: Mapping[str, Sequence[str]], scores: Sequence["D
     """A system's seeds compete as their mean, as they do in a run."""
     from pixelrag.evaluation.stats.comparisons import compare
 
-    values: dict[str, list[float]] = {group: [] for group in groups}
+    values: dict[str, list[list[float]]] = {group: [[] for _ in names] for group, names in groups.items()}
     clusters, strata = list[Hashable](), list[int]()
     for number, frame in enumerate(scores if groups else ()):
         table = frame.pivot(index=["question_id", "cluster"], columns="system", values=rate)  # [questions, systems]
         clusters += table.index.get_level_values("cluster").tolist()
         strata += [number] * len(table)
         for group, names in groups.items():
-            values[group] += table[list(names)].mean(axis=1, skipna=False).tolist()
+            for row, name in zip(values[group], names, strict=True):
+                row += table[name].tolist()
     return compare(rate, values, clusters, strata)
 
 

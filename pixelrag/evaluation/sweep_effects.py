@@ -48,7 +48,7 @@ class _Gap:
     change: tuple[str, str, str, str]
     """The setting, its first value, another, and the system."""
     by_question: "Series"
-    by_seed: dict[str, float]
+    by_seed: list[float]
 
 
 def changes(trials: Sequence[Trial], key: str) -> dict[tuple[str, str], Pairs]:
@@ -80,7 +80,8 @@ def unaffected_by(trials: Sequence[Trial], measures: Sequence[str]) -> list[str]
 def effects(systems: Mapping[str, Sequence[Trial]]) -> list[Effect]:
     import pandas as pd
 
-    from pixelrag.evaluation.stats.effects import over_seeds, paired_gaps
+    from pixelrag.evaluation.stats.comparisons import over_seeds
+    from pixelrag.evaluation.stats.effects import paired_gaps
 
     gaps: dict[str, list[_Gap]] = {}
     clusters = []
@@ -95,11 +96,11 @@ def effects(systems: Mapping[str, Sequence[Trial]]) -> list[Effect]:
     for metric, listed in gaps.items():
         tests = paired_gaps(metric, [gap.by_question for gap in listed], pages[~pages.index.duplicated()])
         differing = sum(bool(gap.by_question.abs().max()) for gap in listed)
-        for gap, test in zip(listed, tests, strict=True):
-            low, high = over_seeds(test, gap.by_seed, max(differing, 1))
+        for gap, of_means in zip(listed, tests, strict=True):
+            test = over_seeds(of_means, gap.by_seed, max(differing, 1))
+            low, high = test.interval
             interval = (low, high) if metric in COSTS else (max(low, -1), min(high, 1))
-            established = test.established and not low <= 0 <= high
-            found.append(Effect(*gap.change, metric, test.n, test.difference, interval, established))
+            found.append(Effect(*gap.change, metric, test.n, test.difference, interval, test.established))
     return found
 
 
@@ -120,5 +121,5 @@ def _gaps(system: str, trials: Sequence[Trial], scores: Mapping[Place, "DataFram
                     if cell.notna().any():
                         seeds.setdefault(trial.settings.get(SEED, ""), []).append(cell.mean())
                 if seeds:
-                    by_seed = {seed: fmean(means) for seed, means in seeds.items()}
+                    by_seed = list(map(fmean, seeds.values()))
                     yield metric, _Gap((key, first, other, system), pd.concat(cells, axis=1).mean(axis=1), by_seed)

@@ -179,7 +179,6 @@ def test_a_mix_is_trained_once_a_seed_and_its_seeds_compete_as_their_mean(cli, e
     [pair] = results["comparisons"]
     assert (pair["worse"], pair["difference"]) == ("text_tuned", pytest.approx(0.875 - mean))
     assert "text_tuned (" in " ".join(results["verdict"])
-    assert sum("text_tuned is compared as the mean of its seeds" in note for note in results["notes"]) == 1
 
 
 def test_an_experiments_benchmark_does_not_reach_the_others(entries, tmp_path, store):

@@ -76,3 +76,19 @@ def test_strata_weigh_the_same_whatever_their_size():
     gap = np.array([-1.0] * 10 + [0.0] * 90 + [np.nan])
     [test] = paired_tests([gap], range(101), ["small"] * 10 + ["large"] * 90 + ["small"])
     assert (test.n, test.difference, test.established) == (100, -0.5, True) and test.interval[1] < 0
+
+
+@pytest.mark.parametrize(("rates", "established"), [((0.69, 0.70, 0.71), True), ((0.50, 0.62, 0.98), False)])
+def test_a_lead_that_rests_on_a_lucky_seed_is_not_established(rates, established):
+    luck = np.random.default_rng(0).permutation(1000) / 1000
+    values = {"tuned": [luck < rate for rate in rates], "base": luck < 0.5}
+    [pair] = compare("m", values, range(1000))
+    assert (pair.better, pair.difference) == ("tuned", pytest.approx(0.2))
+    assert pair.established == (pair.p_holm < 0.05) == (pair.interval[0] > 0) == established
+
+
+def test_equal_recipes_are_seldom_told_apart_when_seeds_differ_much(monkeypatch):
+    monkeypatch.setattr("pixelrag.evaluation.stats.comparisons.RESAMPLES", 199)
+    generator = np.random.default_rng(0)
+    draws = (generator.random((2, 3, 500)) < generator.normal(0.5, 0.08, (2, 3, 1)) for _ in range(200))
+    assert np.mean([compare("m", {"a": a, "b": b}, range(500))[0].established for a, b in draws]) <= 0.1

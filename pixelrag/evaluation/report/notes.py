@@ -46,12 +46,6 @@ def run_notes(
             if (failed := sum(bool(record.failure) for record in records[name]))
         ),
         *_judging(systems),
-        *(
-            f"{name} is compared as the mean of its seeds. The tests and their ranges allow for the choice of "
-            "questions, and not for that of seeds, so set a lead beside the spread across seeds."
-            for name, seeds in Counter(system.repeats for system in systems.values()).items()
-            if name and seeds > 1
-        ),
         *_retrieving(context, systems),
         *map(str, retry_notices(stages, context)),
         *reuse_notes(stages, context),

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri, stdtr, stdtrit
 
 from pixelrag.evaluation.results import Comparison, Interval
 
@@ -34,17 +35,39 @@ class PairedTest:
         return self.p_holm < ALPHA
 
 
-def compare(metric: str, values: Mapping[str, Values], clusters: Labels, strata: Labels = ()) -> list[Comparison]:
-    """Every pair of systems that share a question. Holm's correction is over the pairs of this one metric."""
-    scores = {name: np.array(column, dtype=float) for name, column in values.items()}
-    gaps = {(a, b): gap for a, b in combinations(scores, 2) if not np.isnan(gap := scores[a] - scores[b]).all()}
-    found = []
-    for (a, b), test in zip(gaps, paired_tests(list(gaps.values()), clusters, strata), strict=True):
-        low, high = test.interval
+def compare(
+    metric: str, values: Mapping[str, Values | Sequence[Values]], clusters: Labels, strata: Labels = ()
+) -> list[Comparison]:
+    """Every pair of systems that share a question. Holm's correction is over the pairs of this one metric.
+
+    A system has a value for each question, or a row of them for each seed. Its seeds compete as their mean.
+    """
+    scores = {name: np.atleast_2d(np.array(rows, dtype=float)) for name, rows in values.items()}  # [seeds, questions]
+    gaps = {(a, b): gap for a, b in combinations(scores, 2) if not np.isnan(gap := scores[a] - scores[b]).any(0).all()}
+    tests, found = paired_tests([gap.mean(axis=0) for gap in gaps.values()], clusters, strata), []
+    for ((a, b), gap), of_means in zip(gaps.items(), tests, strict=True):
+        weights = _weights(~np.isnan(gap).any(axis=0), _numbered(strata if len(strata) else [0] * len(clusters)))
+        test = over_seeds(of_means, np.average(np.nan_to_num(gap), 1, weights).tolist(), len(gaps))
+        low, high = max(test.interval[0], -1.0), min(test.interval[1], 1.0)
         better, worse, interval = (a, b, (low, high)) if test.difference >= 0 else (b, a, (0 - high, 0 - low))
         size = abs(test.difference)
         found.append(Comparison(metric, better, worse, test.n, size, interval, test.p, test.p_holm, test.established))
     return found
+
+
+def over_seeds(test: PairedTest, by_seed: Sequence[float], comparisons: int) -> PairedTest:
+    """Many questions do not average away the luck of a seed, so its variance is added, with Satterthwaite's t."""
+    (low, high), count = test.interval, len(by_seed)
+    between = float(np.var(by_seed, ddof=1)) / count if count > 1 else 0.0
+    if between < 1e-18:
+        return test
+    level = 1 - ALPHA / (2 * comparisons)
+    variance = between + ((high - low) / 2 / float(ndtri(level))) ** 2
+    freedom = (count - 1) * (variance / between) ** 2
+    half = float(stdtrit(freedom, level)) * variance**0.5
+    p = 2 * float(stdtr(freedom, -abs(test.difference) / variance**0.5))
+    interval = min(low, test.difference - half), max(high, test.difference + half)
+    return replace(test, interval=interval, p=max(test.p, p), p_holm=max(test.p_holm, min(p * comparisons, 1)))
 
 
 def paired_tests(gaps: Sequence[NDArray[Any]], clusters: Labels, strata: Labels = ()) -> list[PairedTest]:
@@ -58,7 +81,7 @@ def paired_tests(gaps: Sequence[NDArray[Any]], clusters: Labels, strata: Labels 
         return []
     pages, layers = _numbered(clusters), _numbered(strata if len(strata) else [0] * len(clusters))
     counted = [~np.isnan(gap) for gap in gaps]
-    weights = [counts / np.maximum(np.bincount(layers, counts), 1)[layers] for counts in counted]
+    weights = [_weights(counts, layers) for counts in counted]
     weighted = (weight * np.nan_to_num(gap) for weight, gap in zip(weights, gaps, strict=True))
     totals = np.stack([np.bincount(pages, gap) for gap in weighted], axis=1)
     sizes = np.stack([np.bincount(pages, weight) for weight in weights], axis=1)
@@ -74,6 +97,12 @@ def paired_tests(gaps: Sequence[NDArray[Any]], clusters: Labels, strata: Labels 
         interval = _interval(lows[:, column], highs[:, column], mean, int((sizes[:, column] > 0).sum()), remaining)
         found.append(PairedTest(int(counted[column].sum()), mean, interval, p, p_holm))
     return found
+
+
+def _weights(counted: NDArray[Any], layers: NDArray[Any]) -> NDArray[Any]:
+    """For each question, such that those of every stratum add up to 1."""
+    weights: NDArray[Any] = counted / np.maximum(np.bincount(layers, counted), 1)[layers]
+    return weights
 
 
 def _numbered(labels: Labels) -> NDArray[Any]:

@@ -1,15 +1,13 @@
-"""What a change does to a metric: a paired test over questions, which must also hold over seeds."""
+"""What a change does to a metric: a paired test over questions, for rates and for costs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from pixelrag.evaluation.question_scores import COSTS
-from pixelrag.evaluation.results import Interval
-from pixelrag.evaluation.stats.comparisons import ALPHA, PairedTest, paired_tests
+from pixelrag.evaluation.stats.comparisons import PairedTest, paired_tests
 
 if TYPE_CHECKING:
     from pandas import Series
@@ -31,15 +29,3 @@ def paired_gaps(metric: str, gaps: Sequence["Series"], clusters: "Series") -> li
             low, high = (scales[n] * end or 0.0 for end in test.interval)
             found[n] = replace(test, difference=scales[n] * test.difference, interval=(low, high))
     return [found[n] for n in range(len(gaps))]
-
-
-def over_seeds(test: PairedTest, by_seed: Mapping[str, float], comparisons: int) -> Interval:
-    """Many questions do not average away the luck of a seed, so its variance is added, with Satterthwaite's t."""
-    (low, high), count = test.interval, len(by_seed)
-    between = float(np.var(list(by_seed.values()), ddof=1)) / count if count > 1 else 0.0
-    if between < 1e-18:
-        return low, high
-    level = 1 - ALPHA / (2 * comparisons)
-    variance = between + ((high - low) / 2 / float(ndtri(level))) ** 2
-    half = float(stdtrit((count - 1) * (variance / between) ** 2, level)) * variance**0.5
-    return min(low, test.difference - half), max(high, test.difference + half)
