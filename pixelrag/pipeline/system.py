@@ -135,6 +135,8 @@ class SystemSpec(Spec):
             raise ValueError("show and transforms need units")
         if self.graph_search and (self.is_remote or not self.units):
             raise ValueError("a graph needs units of the system's own")
+        if self.is_remote and self.index.where:
+            raise ValueError("index.where cannot filter another server's index")
         if self.graph_search == "global" and self.index.where:
             raise ValueError("summaries cover the whole corpus, so narrow it with corpus.include and not index.where")
         return self

@@ -24,6 +24,10 @@ from tests.helpers import write_jsonl
         ("index.factory=Nonsense", "FAISS refuses"),
         ("index.device=gpu", "FAISS sees no GPU"),
         ("+index.where.colour=red", "cannot filter these units by colour"),
+        (
+            "+system.pixel={agentic:true,agent:{search_url:'http://127.0.0.1:9'},index:{where:{source:[a]}}}",
+            "cannot filter another",
+        ),
         ("models.encoder.fp8=true", "fp8 needs the optimised implementation and dtype=bfloat16"),
         ("system.pixel_tuned.adapter={tmp}/empty", "The adapter {tmp}/empty is not available"),
         ("published.tiles={tmp}/empty", "is not a folder of the authors' tiles"),
