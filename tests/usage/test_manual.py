@@ -128,8 +128,8 @@ class Shell:
             "train.questions.path",
             "suite.path",
         }
-        added = [*SMALLER, *SMALL_DEMO * ("experiment=demo" in words)]
-        added += self.server.overrides * (writes and "experiment=demo" not in words)
+        is_demo = any(word.startswith("experiment=demo") for word in words)
+        added = [*SMALLER, *SMALL_DEMO * is_demo, *self.server.overrides * (writes and not is_demo)]
         replaced = {word.partition("=")[0] for word in added} | {"models"}
         return [*(word for word in words if word.partition("=")[0] not in replaced), "models=tiny", *added]
 
