@@ -11,6 +11,7 @@ from torch.nn.functional import normalize, pad
 from pixelrag.corpus.storage.shards import Unit
 from pixelrag.models.encoders.base import Batch, TrainableEncoder
 from pixelrag.training.distributed import World
+from pixelrag.training.loss_parameters import own_parameters, refuse_untrained
 from pixelrag.training.losses import Loss
 from pixelrag.training.objective import Objective
 from pixelrag.training.pairs import Pair
@@ -91,9 +92,8 @@ class Contrastive(Objective):
         self.encoder, self.model, self.scale = encoder, encoder.model, Scale(recipe, world.device)
         self.recipe, self.batches, self.held_out, self.fetch = recipe, batches, held_out, fetch
         self.loss = loss.replace()  # a fresh one, without what an earlier training taught it
-        for name, value in {**vars(self.loss), "module": getattr(self.loss, "wrapped", None)}.items():
-            if isinstance(value, nn.Parameter | nn.Module):
-                setattr(self, f"loss_{name}", value)
+        for name, value in own_parameters(self.loss).items():
+            setattr(self, f"loss_{name}", value)
         self.to(world.device)
 
     def prepare(self, step: int) -> dict[str, Any]:
@@ -131,7 +131,9 @@ class Contrastive(Objective):
         widths, scale = sorted({queries.shape[-1], *self.recipe.matryoshka}), self.scale()
         prefixes = ([normalize(side[..., :width], dim=-1) for side in (queries, documents)] for width in widths)
         losses = [self.loss.checked(self.loss(asked, offered, mask, scale)) for asked, offered in prefixes]
-        return torch.stack(losses).mean()
+        total = torch.stack(losses).mean()
+        refuse_untrained(self.loss, total, [queries, documents, scale], self.parameters())
+        return total
 
     def _embedded(self, chunks: Sequence[Batch]) -> Tensor:
         return self.in_chunks(self.encoder.embed, chunks, joined)

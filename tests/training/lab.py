@@ -1,6 +1,7 @@
 """A researcher's file, with losses and encoders that owe nothing to the built-in ones."""
 
 import zlib
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -35,6 +36,30 @@ class SigmoidModule(nn.Module):
         self.bias = nn.Parameter(torch.tensor(-5.0))
 
     forward = Sigmoid.__call__
+
+
+class SigmoidInBody(Loss):
+    bias = nn.Parameter(torch.tensor(-5.0))
+
+    __call__ = Sigmoid.__call__
+
+
+class SigmoidPlain:
+    __init__, __call__ = Sigmoid.__init__, Sigmoid.__call__
+
+
+class SigmoidLate(Loss):
+    @cached_property
+    def bias(self):
+        return nn.Parameter(torch.tensor(-5.0))
+
+    __call__ = Sigmoid.__call__
+
+
+class SigmoidOfTensor(Loss):
+    bias = torch.tensor(-5.0, requires_grad=True)
+
+    __call__ = Sigmoid.__call__
 
 
 class Towers(nn.Module):

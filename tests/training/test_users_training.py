@@ -71,12 +71,19 @@ def test_systems_that_differ_in_their_loss_are_trained_and_searched(cli, study, 
 
 
 def test_losses_are_swept_and_their_parameters_trained(cli, settings, objectives, store):
-    losses = f"train.loss=info_nce,{{_target_:{LAB}.Sigmoid}},{{_target_:{LAB}.SigmoidModule}}"
+    kinds = ["Sigmoid", "SigmoidInBody", "SigmoidModule", "SigmoidPlain"]
+    losses = "train.loss=info_nce," + ",".join(f"{{_target_:{LAB}.{kind}}}" for kind in kinds)
     cli("train", "-m", *settings, encoder("Plain"), losses)
-    assert [found(lab.Plain().load("cpu", folder)) for folder in store.glob("train/*")] == [12, 12, 12]
-    biases = [objectives[1].loss.bias.item(), objectives[2].loss.wrapped.bias.item()]
-    assert biases[0] == biases[1] != -5
+    assert [found(lab.Plain().load("cpu", folder)) for folder in store.glob("train/*")] == [12] * 5
+    [bias] = {getattr(objective.loss, "wrapped", objective.loss).bias.item() for objective in objectives[1:]}
+    assert bias != -5 == lab.SigmoidInBody.bias.item()
     assert len({read_jsonl(path)[0]["loss"] for path in store.glob("train/*/metrics.jsonl")}) == 2
+
+
+@pytest.mark.parametrize("kind", ["SigmoidLate", "SigmoidOfTensor"])
+def test_a_loss_whose_weight_would_not_be_trained_is_refused(refusal, settings, kind):
+    loss = f"train.loss={{_target_:{LAB}.{kind}}}"
+    assert "would not be trained" in refusal("train", *settings, encoder("Plain"), loss)
 
 
 @pytest.mark.parametrize(
