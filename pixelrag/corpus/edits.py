@@ -27,6 +27,7 @@ from pixelrag.engine.store import Store, publish
 from pixelrag.types import UserError
 
 EDITS = "edits.json"
+FORMAT = 1
 
 
 class Added(BaseModel):
@@ -80,7 +81,11 @@ class EditFolder:
 
     def read(self) -> Edits:
         try:
-            return Edits.model_validate(read_json(self.path / EDITS))
+            stored = read_json(self.path / EDITS)
+            # Writing it back would drop what this release does not know, and it cannot be built again.
+            if isinstance(stored, dict) and stored.get("format", FORMAT) != FORMAT:
+                raise UserError(f"{self.path / EDITS} was written by a later release. Upgrade to open this collection.")
+            return Edits.model_validate(stored)
         except FileNotFoundError:
             return Edits()
         except ValueError:
@@ -90,7 +95,8 @@ class EditFolder:
             ) from None
 
     def write(self, edits: Edits) -> None:
-        write_json(self.path / EDITS, edits.model_dump() | {"removed": sorted(edits.removed), "place": self.place})
+        stored = edits.model_dump() | {"removed": sorted(edits.removed), "place": self.place, "format": FORMAT}
+        write_json(self.path / EDITS, stored)
 
     def copy(self, path: Path) -> Added:
         if not path.is_file():

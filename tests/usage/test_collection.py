@@ -156,9 +156,12 @@ def test_a_refused_edit_changes_nothing(opened, folder, tmp_path, store):
         assert collection.search("apricot")[0].text == "apricot" and len(collection) == 3
     with pytest.raises(UserError, match="closed"):
         collection.search("apple")
-    next(store.glob(".collections/*/edits.json")).write_text("{")
-    with pytest.raises(UserError, match="is damaged"):
-        opened()
+    edits = next(store.glob(".collections/*/edits.json"))
+    later = json.dumps(json.loads(edits.read_text()) | {"format": 2})
+    for text, message in [(later, "by a later release"), ("{", "is damaged")]:
+        edits.write_text(text)
+        with pytest.raises(UserError, match=message):
+            opened()
 
 
 def test_a_file_in_the_folder_does_not_displace_the_only_copy_of_another_unasked(opened, folder, tmp_path):
