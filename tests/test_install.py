@@ -61,3 +61,6 @@ def test_an_install_runs_the_main_job_from_elsewhere(source, wheel, tmp_path, wa
         [python.with_name("pixelrag"), "run", "experiment=demo", *small], cwd=tmp_path, text=True
     )
     assert len(read_json(Path(out.splitlines()[-1]) / "results.json")["systems"]) == 3
+    dry_run = ["render", "experiment=demo", *small, "site=example", "slurm.dry_run=true"]
+    subprocess.run([python.with_name("pixelrag"), *dry_run], cwd=tmp_path, check=True)
+    assert "--account=my-lab" in next(tmp_path.glob("store/.jobs/dry_run/*.sbatch")).read_text()

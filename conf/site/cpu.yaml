@@ -1,5 +1,5 @@
 # @package _global_
-# A cluster without GPUs. slurm/site/example.yaml shows what a profile can hold.
+# A cluster without GPUs. example.yaml shows what a profile can hold.
 executor: slurm
 slurm:
   gpu: {gpus: 0}

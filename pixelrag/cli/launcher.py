@@ -11,7 +11,7 @@ import hydra
 from omegaconf import DictConfig
 
 from pixelrag.cli.naming import sweep_group
-from pixelrag.config.compose import resolved, store_defaults
+from pixelrag.config.compose import refuse_hidden_files, resolved, store_defaults
 from pixelrag.config.overrides import protect_text, quote, with_force
 from pixelrag.engine.process import set_up_process
 from pixelrag.pipeline.settings import validated
@@ -28,6 +28,8 @@ SETTINGS = (
 def launch(stage: str, overrides: Sequence[str], config_dir: Path | None) -> None:
     """Waits for the points. They share their work through the store's locks."""
     store_defaults()
+    if config_dir:
+        refuse_hidden_files(overrides, config_dir)
     given = [with_force(override if "," in override else protect_text(override))[-1] for override in overrides]
     given.append(f"wandb.group={quote(sweep_group(overrides))}")
     sys.argv[1:] = ["--multirun", *(["--config-dir", str(config_dir)] if config_dir else []), *SETTINGS, *given]

@@ -135,22 +135,53 @@ def composed(overrides: Sequence[str], config_dir: Path | None = None) -> DictCo
     if config_dir is not None:
         if not config_dir.is_dir():
             raise UserError(f"--config-dir: {config_dir} is not a folder.")
+        refuse_hidden_files(overrides, config_dir)
         arguments.append(f"hydra.searchpath=[{quote(f'file://{config_dir.absolute()}')}]")
     try:
         with _own_hydra():
-            return compose("config", arguments)
+            config = compose("config", arguments)
     except OverrideParseException as error:
         key = error.override.partition("=")[0]
         raise UserError(
             f"Cannot read the override of {key}. Write KEY=VALUE, with lists as [a,b] and other text in quotes."
         ) from None
     except MissingConfigException as error:
-        options = f" Choose from: {', '.join(error.options)}." if error.options else ""
-        options += (
-            " Name a file of your own by suite.path=FILE." if str(error.missing_cfg_file).startswith("suite/") else ""
-        )
-        raise UserError(f"There is no config {error.missing_cfg_file}.{options}") from None
+        raise _missing(str(error.missing_cfg_file), error.options) from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if unknown := re.match(r"Could not override '([^']+)'", str(error)):
             raise unknown_key(unknown[1]) from None
         raise _not_composed(error) from None
+    _refuse_nested_files(config)
+    return config
+
+
+def _missing(name: str, options: Sequence[str] | None) -> UserError:
+    message = f"There is no config {name}." + (f" Choose from: {', '.join(options)}." if options else "")
+    group = name.partition("/")[0]
+    if group == "suite":
+        message += " Name a file of your own by suite.path=FILE."
+    elif group in GROUPS:
+        message += (
+            f" Save one of your own as DIR/{group}/NAME.yaml, and add `--config-dir DIR {group}=NAME`."
+            f" Ours are in {resources.files('pixelrag.conf') / group}, to copy from."
+        )
+    return UserError(message)
+
+
+def refuse_hidden_files(overrides: Sequence[str], config_dir: Path) -> None:
+    """Hydra looks in `conf/` first, and would say nothing of a user's file that it passes over."""
+    for override in overrides:
+        if (group := key_of(override)) not in GROUPS:
+            continue
+        chosen = {name.strip(" '\"").removesuffix(".yaml") for name in override.partition("=")[2].split(",")}
+        for name in sorted(chosen.intersection(group_choices(group, None))):
+            file = f"{group}/{name}.yaml"
+            ours, theirs = resources.files("pixelrag.conf") / file, config_dir / file
+            if theirs.is_file() and theirs.read_bytes() != ours.read_bytes():
+                raise UserError(f"{theirs} has the name of a built-in config, which would be used instead. Rename it.")
+
+
+def _refuse_nested_files(config: DictConfig) -> None:
+    """Without its header, a file's keys land under the name of its group."""
+    if nested := [group for group in GROUPS if group in config and group not in RunSpec.model_fields]:
+        raise UserError(f"Your {nested[0]} file needs `# @package _global_` as its first line.")

@@ -1,7 +1,6 @@
 """What `plan` says of the paper, and what jobs then ask for. No corpus, model or scheduler is there."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -14,14 +13,12 @@ from pixelrag.engine.stage import Outcome, Stage
 from pixelrag.pipeline.allocation import Allocation
 from pixelrag.retrieval.retrievers.base import Retriever
 
-SITES = Path(__file__).parents[2] / "slurm"
-
 
 @pytest.fixture(scope="module")
 def selected(tmp_path_factory):
     folder = tmp_path_factory.mktemp("allocation")
     places = [f"store={folder / 'store'}", f"reproduce.downloads={folder}"]
-    return lambda *overrides, multirun=False: Selection([*places, *overrides], SITES, multirun)
+    return lambda *overrides, multirun=False: Selection([*places, *overrides], None, multirun)
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ import pytest
 
 from pixelrag.config.compose import load_config
 from tests.helpers import html, read_json, write_files, write_jsonl
-from tests.pipeline.test_scripts import ROOT
 
 
 @pytest.fixture
@@ -90,7 +89,7 @@ def test_mistakes(refusal, pages, setting, message, monkeypatch):
 
 
 def test_a_site_profile_changes_only_what_it_names():
-    slurm = load_config(["site=example"], ROOT / "slurm").slurm
+    slurm = load_config(["site=example"]).slurm
     answer = slurm.resources(type("Answer", (), {"name": "answer", "wants_gpu": True}))
     assert (answer.partition, answer.gpus, answer.mem_gb, answer.options) == ("gpu", 4, 512, {"constraint": "h100"})
 

@@ -16,6 +16,7 @@ from pixelrag.pipeline.graph import Graph
 from pixelrag.pipeline.settings import is_section, validated
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.types import UserError
+from tests.helpers import write_files
 
 ROOT = Path(__file__).parents[2]
 MINE = "tests.unit.test_config.Mine"
@@ -160,3 +161,24 @@ def test_an_option_of_sbatch_is_a_flag_or_text():
     given = {"hold": "true", "exclusive": "false", "constraint": "a100|h100", "nice": "10"}
     options = load_config([f"+slurm.cpu.options.{name}={value}" for name, value in given.items()]).slurm.cpu.options
     assert options == given | {"hold": True, "exclusive": False}
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "override", "message"),
+    [
+        ("experiment/best.yaml", "# @package _global_\nk: 7", "experiment=best", "name of a built-in config"),
+        ("site/mine.yaml", "slurm: {account: lab}", "site=mine", "site file needs `# @package _global_`"),
+        ("mine.yaml", "# @package _global_", "site=mine", "as DIR/site/NAME.yaml.*conf/site, to copy"),
+    ],
+)
+def test_a_users_file_that_would_not_take_effect_is_refused(tmp_path, file, text, override, message):
+    write_files(tmp_path, {file: text})
+    with pytest.raises(UserError, match=message):
+        load_config([override], tmp_path)
+
+
+def test_a_copy_of_the_example_site_is_a_profile(tmp_path):
+    example = (ROOT / "conf/site/example.yaml").read_text()
+    write_files(tmp_path, {"site/example.yaml": example, "site/mine.yaml": example.replace("my-lab", "ours")})
+    accounts = [load_config([f"site={name}"], tmp_path).slurm.account for name in ("example", "mine")]
+    assert accounts == ["my-lab", "ours"]

@@ -1,5 +1,5 @@
 # @package _global_
-# Copy this file, fill it in, and add `--config-dir slurm site=NAME` to any command.
+# A made-up cluster. Copy this to DIR/site/NAME.yaml, fill it in, and add `--config-dir DIR site=NAME` to any command.
 executor: slurm
 slurm:
   account: my-lab
