@@ -44,6 +44,9 @@ def build(stage: str, selection: Selection) -> None:
     graph = selection.graph(stage)
     if selection.multirun and graph.spec.sweep.metrics:
         graph.summary()  # a misspelt metric must not wait for the points
+    for point in graph.points:  # said again at the end, which may be hours away
+        if point.error:
+            log.warning("%s cannot run: %s", point, point.error)
     if graph.spec.executor == "local" or not _submit(graph):
         graph.run()
         if current_rank().number == 0:

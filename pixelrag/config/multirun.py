@@ -47,8 +47,13 @@ def swept_configs(overrides: Sequence[str], config_dir: Path | None) -> Iterator
             compositions[base] = composed(base, config_dir)
         for text, value in map(chosen.__getitem__, plain):
             OmegaConf.update(compositions[base], key_of(text), value, merge=False)
-        settings = {key_of(chosen[place][0]): str(chosen[place][1]) for place in swept}
+        settings = {key_of(chosen[place][0]): _label(*chosen[place]) for place in swept}
         yield settings, resolved(compositions[base])
+
+
+def _label(override: str, value: Any) -> str:
+    """A list or a mapping is shown as it is typed, and not as Python prints it."""
+    return override.partition("=")[2] if isinstance(value, list | dict) else str(value)
 
 
 def _is_plain(override: str, value: Any) -> bool:

@@ -32,6 +32,7 @@ def test_each_point_is_the_config_that_a_single_run_would_have():
     assert points[-2].spec == load_config(
         [*fixed, "models=tiny", "demo.seed=1", "reader.model=c", "+system.x={units:tiles}"]
     )
+    assert points[-2].settings["system.x"] == "{units:tiles}"
     assert points[0].spec.reader.model == "/a b" and "demo-0" in str(points[0].spec.corpus.path)
 
 
@@ -80,6 +81,7 @@ def test_a_failed_point_does_not_stop_the_others(encyclopedia, store, tmp_path):
     ]
     done = run_script("eval/sweep.py", *settings, f"corpus.path={tmp_path}/<absent>,{encyclopedia / 'test'}", "k=0,1")
     assert done.returncode == 1 and "3 of 4 points failed" in done.stderr and "Traceback" not in done.stderr
+    assert done.stderr.index("k=0 cannot run: k:") < done.stderr.index("built in")
     report = (store / done.stdout.splitlines()[-1] / "report.html").read_text()
     assert report.count(" failed: ") == 3 and "<absent>" not in report and ">bm25 <small>" in report
 
