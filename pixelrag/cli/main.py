@@ -52,6 +52,7 @@ SUBJECTS = {
 SETTING = re.compile(r"(run|store|models|experiment|corpus\.path)=")
 OF_TARGETS = ("plan", "prefetch", "status", "cancel", "gc", "verify")
 """These may be given a target of `reproduce` too."""
+WITH_MODELS = ("run", "evaluate", "search", "ask", "serve", "embed", "index", "train")
 EXAMPLES = """examples:
   pixelrag run experiment=demo
   pixelrag run corpus.path=docs/ questions.path=questions.jsonl models=small reader=none
@@ -67,7 +68,11 @@ A stage command builds whatever it lacks upstream, and prints its folder last.""
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argument_parser()
-    options = parser.parse_intermixed_args(arguments)
+    if not (sys.argv[1:] if arguments is None else arguments):
+        parser.exit(2, parser.format_help())
+    options, unknown = parser.parse_known_intermixed_args(arguments)
+    if unknown:
+        parser.error(f"{unknown[0]} is not an option. Settings are written KEY=VALUE, as in corpus.path=my_docs")
     command, words = options.command, options.overrides
     if command == "search" and words and words[0].startswith("search.image="):
         words.insert(0, "")
@@ -131,6 +136,8 @@ def _dispatch(options: argparse.Namespace) -> None:
         "verify": lambda: maintenance.verify(selection),
         "gc": lambda: maintenance.collect_garbage(selection, delete=options.delete),
     }
+    if command in WITH_MODELS and not options.multirun:
+        selection.note_default_models()
     stage = "evaluate" if command in ("run", "reproduce") else command
     if (command, subject) == ("reproduce", "check"):
         check.check(selection.spec)

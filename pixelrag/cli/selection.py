@@ -1,5 +1,6 @@
 """What a command line selects: one config, a sweep over several, or a target from the paper."""
 
+import logging
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -7,14 +8,18 @@ from pathlib import Path
 from pixelrag.cli.naming import named_points
 from pixelrag.config.compose import composed, load_config, resolved
 from pixelrag.config.multirun import load_points
+from pixelrag.config.overrides import key_of
 from pixelrag.config.suites import names_a_suite, suite_points
 from pixelrag.demo.files import write_demo
+from pixelrag.models.devices import may_use_gpu
 from pixelrag.pipeline.overlay import Config
 from pixelrag.pipeline.paper.reproduce import Configs, points_for
 from pixelrag.pipeline.specs import RunSpec
 from pixelrag.pipeline.suite import tabulate_suite
 from pixelrag.pipeline.sweep import Point, SweepGraph, compare_points
 from pixelrag.types import UserError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,14 @@ class Selection:
         spec = self.spec
         named = spec.corpus.path, spec.published.tiles, spec.questions.given, spec.suite.given, spec.run
         return bool(self.target) or any(named)
+
+    def note_default_models(self) -> None:
+        """Before a laptop downloads gigabytes that it will run at a crawl."""
+        spec, keys = self.spec, {key_of(override).partition(".")[0] for override in self.overrides}
+        chosen = keys & {"models", "experiment", "run"} or spec.systems == ("bm25",)
+        is_here = spec.executor == "local" and not spec.slurm.dry_run
+        if self.names_work and is_here and not chosen and not may_use_gpu(spec.device):
+            log.warning("The default models are the paper's, which are made for a GPU. On a CPU, add models=small.")
 
     def graph(self, stage: str | None = None, *, keep_pending: bool = False) -> SweepGraph:
         points = load_points(self.overrides, self.config_dir) if self.multirun else [Point({}, self.spec)]

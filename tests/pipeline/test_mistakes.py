@@ -1,5 +1,6 @@
 import pytest
 
+from pixelrag.cli.main import main
 from tests.helpers import write_jsonl
 
 
@@ -67,3 +68,22 @@ def test_a_hub_model_that_cannot_be_had_exits_without_a_traceback(spawn, study, 
     assert "The model someone/absent is not available" in err
     assert "Traceback" not in err
     assert not list(store.glob("[!.]*"))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "noted"),
+    [(["device=cpu"], True), (["device=cpu", "models=paper"], False), (["device=cuda:99"], False)],
+)
+def test_the_small_models_are_named_to_whoever_chose_none_and_has_no_gpu(cli, refusal, tmp_path, overrides, noted):
+    refusal("ask", " ", f"corpus.path={tmp_path}", *overrides)
+    assert ("On a CPU, add models=small" in cli.err) == noted
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "pixelrag run experiment=demo"), (["run", "--corpus.path", "docs"], "Settings are written KEY=VALUE")],
+)
+def test_a_first_guess_at_the_command_line_is_shown_its_form(capsys, arguments, message):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert message in capsys.readouterr().err

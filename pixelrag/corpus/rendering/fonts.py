@@ -9,8 +9,8 @@ from typing import Any
 from pixelrag.corpus.rendering.tab import Tab
 
 INSTALL_FONTS = (
-    "Install fonts (`make setup`; on Debian `apt install fonts-liberation fonts-noto-core fonts-noto-cjk "
-    "fonts-noto-color-emoji`; or put files in ~/.fonts)."
+    "Install fonts (on Debian `apt install fonts-liberation fonts-noto-core fonts-noto-cjk fonts-noto-color-emoji`; "
+    "without root, put files in ~/.fonts)."
 )
 NO_FONT = "no font here draws"
 # Unicode's name for a letter starts with that of its script.
