@@ -55,8 +55,6 @@ def examples(tmp_path_factory):
     page = html("<p>Ada Voss designed the sea wall.</p>", "<title>Harbour</title>")
     write_files(folder, {"my_lab.py": lab, "page.html": page, "photo.jpg": image_file(noise(96, 64), "jpeg")})
     write_pdf(folder / "report.pdf", "An introduction to the year.", "Revenue rose in March.")
-    for name in ("docs", "slurm"):
-        shutil.copytree(ROOT / name, folder / name)
     return folder
 
 
@@ -163,6 +161,8 @@ def test_a_pages_examples_run(page, examples, server, monkeypatch, request):
         for language, text in blocks(page):
             if file := re.match(r"# ([\w/.-]+\.\w+)\n", text):
                 write_files(examples, {file[1]: text if language in ("yaml", "python") else text[file.end() :]})
+            elif text.startswith("# @package") and (named := re.search(r"as `(\S+\.yaml)`", page.read_text())):
+                write_files(examples, {named[1]: text})
             elif language == "python":
                 exec(compile(shell.with_keys(text).replace('"small"', '"tiny"'), page.name, "exec"), names)
             elif language == "sh":
