@@ -76,7 +76,9 @@ def test_a_dry_run_shows_a_rebuild_without_asking_for_it(joined, context):
 def test_a_dry_run_of_table_1_needs_no_scheduler_and_no_corpus(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", "")
     monkeypatch.chdir(tmp_path)
-    folder = cli("reproduce", "table1", "experiment=paper", "slurm.dry_run=true", "format=json")
+    settings = ["experiment=paper", "slurm.dry_run=true", "slurm.gpu.partition=gpu", "format=json"]
+    folder = cli("reproduce", "table1", *settings)
+    assert cli.err.count("Set slurm.train.partition") == 1
     with (folder / "order.tsv").open() as order:
         jobs = list(csv.DictReader(order, delimiter="\t"))
     assert len(jobs) == len(json.loads(cli.out.splitlines()[0])) == len(list(folder.glob("*.sbatch")))

@@ -86,6 +86,8 @@ class Submission:
             return
         if request.shortfall:
             log.warning("%s", request.shortfall)
+        if isinstance(stage, CollectiveStage) and spec.gpu.partition and not (resources.partition or spec.partition):
+            log.warning("%s goes to the default partition, not slurm.gpu's. Set slurm.train.partition.", stage.name)
         count = request.tasks(parts)
         after = _after(before, failed_too=stage.summarises)
         if count > 1 and isinstance(stage, PartedStage):
