@@ -60,14 +60,16 @@ def resolve(presets: Presets, kind: str, choice: Choice, setting: str) -> tuple[
     if TARGET not in arguments:
         if (name := str(arguments.pop(FAMILY))) not in presets.get(kind, {}):
             known = ", ".join(presets.get(kind, ()))
-            raise UserError(f"{setting}: there is no {kind} {name}. Choose from: {known}, or give a {TARGET}.")
+            own = f"{{{TARGET}:{name if '.' in name else 'MODULE.CLASS'}}}"
+            raise UserError(f"{setting}: there is no {kind} {name}. Choose from: {known}, or name a class as '{own}'.")
         arguments = {**presets[kind][name], **arguments}
     target = str(arguments.pop(TARGET, ""))
     try:
         return pkgutil.resolve_name(target), arguments
     except (ImportError, AttributeError, ValueError) as error:
         raise MissingTargetError(
-            f"{setting}: the {TARGET} {target} cannot be found ({error}). Install its package, or add it to PYTHONPATH."
+            f"{setting}: the {TARGET} {target} cannot be found ({error}). Install its package, or add its folder to "
+            "PYTHONPATH, as in `export PYTHONPATH=$PWD`."
         ) from error
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pixelrag.cli.main import main
-from tests.helpers import write_jsonl
+from tests.helpers import write_files, write_jsonl
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,8 @@ from tests.helpers import write_jsonl
             "+system.pixel={agentic:true,agent:{search_url:'http://127.0.0.1:9'},index:{where:{source:[a]}}}",
             "cannot filter another",
         ),
+        ("train.loss=my_lab.Margin", "name a class as '{_target_:my_lab.Margin}'"),
+        ("train.loss={_target_:absent.Margin}", "export PYTHONPATH="),
         ("models.encoder.fp8=true", "fp8 needs the optimised implementation and dtype=bfloat16"),
         ("system.pixel_tuned.adapter={tmp}/empty", "The adapter {tmp}/empty is not available"),
         ("published.tiles={tmp}/empty", "is not a folder of the authors' tiles"),
@@ -51,6 +53,14 @@ def test_a_mistake_gets_one_message_before_any_work(refusal, study, store, tmp_p
     assert message.replace("{tmp}", str(tmp_path)) in said
     assert "hunter2" not in said
     assert not list(store.glob("[!.]*"))
+
+
+def test_a_column_of_pages_under_another_name_is_pointed_out_before_the_work(cli, tmp_path):
+    site = write_files(tmp_path / "site", {"harbour.md": "Ada Voss designed the sea wall."})
+    row = {"question": "Who designed it?", "answer": "Ada Voss", "notes": "easy", "Document": "harbour.md"}
+    questions = write_jsonl(tmp_path / "q.jsonl", [row])
+    cli("run", "models=tiny", f"corpus.path={site}", f"questions.path={questions}", "reader=none", "systems=[bm25]")
+    assert cli.err.index("If `document` names the gold pages") < cli.err.index("built in")
 
 
 def test_no_browser_anywhere(refusal, study, tmp_path, monkeypatch):

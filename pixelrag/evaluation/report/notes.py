@@ -119,6 +119,6 @@ def _questions(questions: Sequence[GoldQuestion]) -> Iterator[str]:
     for writer, count in Counter(question.written_by for question in questions if question.written_by).items():
         yield f"{count} questions and their answers are model-written, by {writer}, so the scores are model-labelled."
     if unlabelled := sum(not question.pages for question in questions):
-        yield f"{unlabelled} questions name no page, so they have no recall."
+        yield f"{unlabelled} questions name no page in a column called `page`, so they have no recall."
     if absent := sum(question.absent > 0 for question in questions):
         yield f"{absent} questions name a page that is not in the corpus. Such pages count as missed."

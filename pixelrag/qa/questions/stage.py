@@ -1,6 +1,7 @@
 """The questions stage: a question file with its gold pages found in a corpus."""
 
 import json
+import logging
 import shutil
 import unicodedata
 from abc import abstractmethod
@@ -27,6 +28,8 @@ from pixelrag.types import Content, UserError, open_picture
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+log = logging.getLogger(__name__)
 
 QUESTIONS = "questions.parquet"
 EDITABLE = "questions.jsonl"
@@ -249,6 +252,21 @@ class FileQuestions(Questions):
     def check(self, context: Context) -> None:
         if not self.allow_unmatched:
             self.accept(self._matching())
+        if not any(question.pages for question in self.examples) and (column := self._column_of_pages()):
+            log.warning(
+                "%s has no column `page`, so there will be no recall. If `%s` names the gold pages, rename it.",
+                self.file,
+                column,
+            )
+
+    def _column_of_pages(self) -> str | None:
+        """One of the user's own whose first values all name pages. It may be mere provenance, so it is not taken."""
+        cells: dict[str, set[str]] = {}
+        for question in self.examples[:20]:
+            for column, value in question.columns.items():
+                cells.setdefault(column, set()).add(value)
+        found = self.corpus.locate(set().union(*cells.values())) if cells else {}
+        return next((column for column, values in cells.items() if values <= found.keys()), None)
 
     def accept(self, outcome: Outcome) -> None:
         if "unknown_ids" in outcome.details and not self.allow_unmatched:
