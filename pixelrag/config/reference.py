@@ -81,7 +81,7 @@ def _descriptions_of(section: Any, spec: RunSpec, prefix: str) -> Mapping[str, s
 
 def key_reference() -> str:
     config = load_config([]).model_dump(mode="json")
-    config["store"] = "store"
+    config["store"], config["chunks"]["tokenizer"] = "store", "auto"  # as they are before they are resolved
     config["crawl"]["path"], config["reproduce"]["downloads"] = "crawl", "downloads"
     sections = [_table("Top level", "", _rows(RunSpec, config, "", nested=False))]
     for name, field in RunSpec.model_fields.items():
