@@ -3,11 +3,10 @@
 import logging
 from dataclasses import replace
 
-from tqdm import tqdm
-
 from pixelrag.engine.parts import PartStore
 from pixelrag.engine.planner import stored_state
 from pixelrag.engine.pool import build_in_pool
+from pixelrag.engine.progress import progress_bar
 from pixelrag.engine.stage import Context, Part, PartedStage, StoredPart
 from pixelrag.types import UserError
 
@@ -53,7 +52,7 @@ def _fill(part_store: PartStore, parts: list[Part]) -> None:
         part_stores = [
             replace(part_store, context=worker) for worker in stage.workers(part_store.context)[: len(missing)]
         ]
-        with tqdm(total=total, initial=done, desc=stage.name, unit=stage.unit, leave=False, mininterval=1) as bar:
+        with progress_bar(stage.name, stage.unit, total, initial=done) as bar:
             if len(part_stores) > 1:
                 build_in_pool(part_stores, missing, bar.update)
             else:

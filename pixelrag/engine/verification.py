@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tqdm import tqdm
-
 from pixelrag.engine.activity import PARENTS
 from pixelrag.engine.attempts import Version, discard, version_of
 from pixelrag.engine.files import read_note, write_json
 from pixelrag.engine.keys import checksum
 from pixelrag.engine.lineage import descendants, stage_of
+from pixelrag.engine.progress import progress_bar
 from pixelrag.engine.stage import stage_names
 from pixelrag.engine.store import DAMAGED, MANIFEST, SUSPECT, WRONG_CHECKSUM, Store, StoredFile, read_manifest
 
@@ -84,7 +83,7 @@ def _examine(folders: Iterable[Path], workers: int, result: Verification) -> dic
     pool = ThreadPoolExecutor(workers)  # hashlib releases the GIL
     try:
         sums = pool.map(_checksum, (folder / name for folder, name, _ in firsts))
-        with tqdm(total=result.bytes, desc="verify", unit="B", unit_scale=True, leave=False, mininterval=1) as bar:
+        with progress_bar("verify", "B", result.bytes, unit_scale=True) as bar:
             for names, found in zip(by_inode.values(), sums, strict=True):
                 bar.update(names[0][2].bytes)
                 for folder, name, file in names:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from tqdm import tqdm
-
 from pixelrag.engine.files import written_aside
 from pixelrag.engine.keys import digest
+from pixelrag.engine.progress import progress_bar
 from pixelrag.engine.tables import read_rows, write_rows
 from pixelrag.engine.timing import rounded, stopwatch
 from pixelrag.retrieval.indexes.base import SearchError
@@ -39,7 +38,7 @@ def search_in_parts(
 
     A part of `size` queries is searched in one call, or `at_once` at a time.
     """
-    with tqdm(queries, "search", len(names), leave=False, unit="query", mininterval=1) as progress:
+    with progress_bar("search", "query", len(names), queries) as progress:
         remaining = iter(progress)
         for part in batched(names, size):
             path, positions = folder / f"searched-{digest(part)}.parquet", range(len(part))

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from pixelrag.engine.keys import digest
+from pixelrag.engine.progress import progress_bar
 from pixelrag.engine.tracking import Log
 from pixelrag.models.prefetch import STOP_SIGNALS, decoders_for, prefetched
 from pixelrag.training.batches import validation_sample
@@ -74,16 +74,7 @@ class Trainer:
             write_metrics(progress, self.scratch)
         steps = range(progress.step, spec.steps)
         batches = prefetched(self.objective.prepare, steps, decoders_for(self.world.device, DECODERS))
-        bar = tqdm(
-            steps,
-            "train",
-            spec.steps,
-            False,
-            initial=steps.start,
-            unit="step",
-            mininterval=1,
-            disable=self.world.rank > 0,
-        )
+        bar = progress_bar("train", "step", spec.steps, steps, initial=steps.start, disable=self.world.rank > 0)
         with _stop_requests() as stop, closing(batches), bar:
             for step, prepared in zip(bar, batches, strict=True):
                 entry = self._step(step, prepared)

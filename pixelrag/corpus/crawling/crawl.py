@@ -10,8 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 
-from tqdm import tqdm
-
 from pixelrag.corpus.crawling.client import Client, clean_url
 from pixelrag.corpus.crawling.seeds import Seeds
 from pixelrag.corpus.crawling.segment import Kind, Segment, Visit, new_segment, past_visits, remove_leftovers
@@ -22,6 +20,7 @@ from pixelrag.corpus.pages import CSS, HTML, PDF, Resource
 from pixelrag.corpus.sources.references import references
 from pixelrag.corpus.sources.warc_index import served_type
 from pixelrag.engine.claims import BusyError, claimed
+from pixelrag.engine.progress import progress_bar
 from pixelrag.engine.stage import Outcome, limit_failures
 from pixelrag.types import UserError, batched
 
@@ -62,7 +61,7 @@ class Crawler:
         wanted: list[Task] = [("page", url) for url in urls]
         wanted += [task for task in self.visits if task[0] == "asset"]
         tasks = [task for task in wanted if task not in self._claimed]
-        with tqdm(total=len(tasks), desc="crawl", unit="URL", leave=False, mininterval=1) as bar:
+        with progress_bar("crawl", "URL", len(tasks)) as bar:
             for batch in batched(tasks, self.spec.pages_per_file):
                 with new_segment(self.spec.path) as segment, ThreadPoolExecutor(self.spec.concurrency) as pool:
                     try:

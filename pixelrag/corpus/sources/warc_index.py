@@ -15,7 +15,6 @@ from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 from w3lib.url import safe_url_string
 from warcio.archiveiterator import WARCIterator
 from warcio.exceptions import ArchiveLoadFailed
@@ -25,6 +24,7 @@ from pixelrag.corpus.pages import HTML, HTML_TYPES, PDF, page_id
 from pixelrag.corpus.sources.file_types import OFFICE, document_type
 from pixelrag.engine.files import read_json, read_note, write_json, written_aside
 from pixelrag.engine.keys import digest
+from pixelrag.engine.progress import progress_bar
 
 VERSION = 3
 REDIRECT, ASSET, UNREAD, PAGE = range(4)  # of several captures of a URL, the highest kind wins, then the latest
@@ -101,7 +101,7 @@ def open_index(root: Path, archives: Sequence[tuple[str, str]], cache: Path) -> 
 def _build(root: Path, archives: Sequence[tuple[str, str]], stem: Path) -> None:
     files: list[tuple[str, bool]] = []
     cache, problems, tables = stem.parent, {}, [np.empty(0, CAPTURE)]
-    for name, checksum in tqdm(archives, desc="scan", unit="archive", leave=False, delay=2):
+    for name, checksum in progress_bar("scan", "archive", len(archives), archives):
         extracted = name.lower().endswith(".wacz")
         try:
             members = _extract(root / name, cache / checksum) if extracted else [root / name]

@@ -8,8 +8,6 @@ from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
-from tqdm import tqdm
-
 from pixelrag.corpus.corpus import Corpus
 from pixelrag.corpus.pages import PageError, PageRow
 from pixelrag.corpus.rendering.drawing import EXTENSIONS, PageWords, Word
@@ -19,6 +17,7 @@ from pixelrag.corpus.storage.shards import PAGES, Unit, UnitRow, UnitStore, page
 from pixelrag.corpus.storage.tile_parts import TILES, TileBox
 from pixelrag.corpus.storage.tile_words import PAGES_IN_MEMORY
 from pixelrag.engine.files import read_json
+from pixelrag.engine.progress import progress_bar
 from pixelrag.engine.tables import select_rows
 from pixelrag.types import UserError
 
@@ -83,7 +82,7 @@ class RedrawnWords:
                 bar.update()
 
         with (
-            tqdm(total=len(pages), desc="words", unit="page", leave=False, disable=len(pages) < 2) as bar,
+            progress_bar("words", "page", len(pages)) as bar,
             ThreadPoolExecutor(self.workers) as pool,
         ):
             list(pool.map(work, [pages[start :: self.workers] for start in range(self.workers)]))

@@ -12,10 +12,9 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
-from tqdm import tqdm
-
 from pixelrag.engine.cache import Cache, segment_name
 from pixelrag.engine.keys import digest
+from pixelrag.engine.progress import progress_bar
 from pixelrag.engine.provenance import is_built_in
 from pixelrag.engine.stage import Bundle, Context
 from pixelrag.engine.timing import UNSTAMPED, Stamp, stamp, this_machine
@@ -182,7 +181,7 @@ class Session:
             results = _map(function, items, self.model.spec.concurrency if reader.is_thread_safe else 1)
         try:
             with closing(results):
-                return list(tqdm(results, description, len(items), leave=False, delay=1, mininterval=1))
+                return list(progress_bar(description, "item", len(items), results))
         finally:
             self._batcher = self._load_errors = None
 

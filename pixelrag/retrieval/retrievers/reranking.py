@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
 from pixelrag.corpus.units import UnitStage
 from pixelrag.engine.estimates import MODEL_GB, Cost, Estimator
+from pixelrag.engine.progress import progress_bar
 from pixelrag.engine.stage import Context
 from pixelrag.engine.timing import timed
 from pixelrag.models.chat.base import ChatError
@@ -64,9 +63,7 @@ class Reranked(Ranker):
 
         def reranked(queries: Iterable[Content], among: Selection | None = None) -> list[Found]:
             asked = list(queries)
-            pairs = tqdm(
-                zip(asked, find(asked, among), strict=True), "rerank", len(asked), leave=False, delay=2, mininterval=1
-            )
+            pairs = progress_bar("rerank", "query", len(asked), zip(asked, find(asked, among), strict=True))
             with timed("rerank"):
                 return [rerank(*pair) for pair in pairs]
 
