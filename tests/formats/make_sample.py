@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import pixelrag
 from pixelrag.cli.main import main
 from tests.helpers import block, html, write_files, write_jsonl
 
@@ -14,8 +15,9 @@ SETTINGS = [
     *("tiles.width=200", "tiles.height=128", "index.factory='IVF1,SQ8'", "k=1", "workers=1", "report.evidence_mb=0"),
     *("train.steps=1", "train.negatives=1", "train.validation=0", "train.lora.rank=1", "chunks.dump=dump.xml"),
     "train.allow_overlap=true",
-    "systems=[bm25,text_mediawiki,pixel_tuned,hybrid]",
+    "systems=[bm25,text_mediawiki,pixel_tuned,hybrid,pixel_zoom,text_late,text_graph]",
 ]
+SUITE = "benchmarks:\n  - {name: doors, corpus: pages, questions: questions.jsonl}\n"
 COLOURS = ("red", "green", "blue")
 
 if __name__ == "__main__":
@@ -30,13 +32,22 @@ if __name__ == "__main__":
         f"<page><title>{name}</title><ns>0</ns><revision><text>It is {name}.</text></revision></page>"
         for name in COLOURS
     )
-    write_files(folder, pages | {"dump.xml": f"<mediawiki>{articles}</mediawiki>"})
+    write_files(folder, pages | {"dump.xml": f"<mediawiki>{articles}</mediawiki>", "suite.yaml": SUITE})
     write_jsonl(
         folder / "questions.jsonl",
         [{"question": f"Which door is {name}?", "answer": "door", "page": f"{name}.html"} for name in COLOURS],
     )
     main(["run", "-m", *SETTINGS])
-    for leftover in [*folder.glob("store/.*")]:
-        shutil.rmtree(leftover)
-    for config in folder.glob("store/evaluate/*/config.json"):
-        config.write_text(json.dumps(json.loads(config.read_text().replace(f"{folder}/", ""))) + "\n")
+    main(["run", "suite.path=suite.yaml", "store=suite-store", "models=tiny", "systems=[bm25]", "reader=none"])
+
+    write_files(folder, {"added.md": "This gate is yellow."})
+    with pixelrag.build("pages", models="tiny", systems="bm25", store="collection-store") as collection:
+        collection.add("added.md", metadata={"year": 2024})
+        collection.remove("green.html")
+    Path("added.md").unlink()
+
+    for leftover in [*folder.glob("*store/.*")]:
+        if leftover.name != ".collections":
+            shutil.rmtree(leftover)
+    for file in [*folder.glob("*store/*/*/config.json"), *folder.glob("*store/.collections/*/edits.json")]:
+        file.write_text(json.dumps(json.loads(file.read_text().replace(f"{folder}/", ""))) + "\n")
