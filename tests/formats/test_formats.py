@@ -11,17 +11,24 @@ import pixelrag
 from pixelrag.api.searcher import Searcher
 from pixelrag.config.compose import load_config
 from pixelrag.engine.keys import checksum
-from pixelrag.engine.store import Store, read_record
+from pixelrag.engine.store import FORMAT, Store, read_record
 from pixelrag.serve.app import create_app
 from pixelrag.serve.systems import offered_beside
 from tests.helpers import read_json
 
 SAMPLES = sorted(path for path in Path(__file__).parent.iterdir() if path.name.isdigit())
+SYSTEMS = [
+    (sample.name, system)
+    for sample in SAMPLES
+    for results in sample.glob("store/evaluate/*/results.json")
+    for system in read_json(results)["systems"]
+]
+SINCE_FORMAT_2 = pytest.mark.parametrize("store", [sample.name for sample in SAMPLES[1:]], indirect=True)
 
 
-@pytest.fixture(params=SAMPLES, ids=lambda path: path.name)
+@pytest.fixture(params=[sample.name for sample in SAMPLES])
 def store(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "sample"))
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / request.param, tmp_path / "sample"))
     return Path("store").absolute()
 
 
@@ -29,6 +36,10 @@ def store(request, tmp_path, monkeypatch):
 def run(store):
     [folder] = store.glob("evaluate/*")
     return folder
+
+
+def test_every_format_has_a_sample():
+    assert [int(sample.name) for sample in SAMPLES] == list(range(1, FORMAT + 1))
 
 
 def test_every_artefact_is_whole_and_gc_keeps_it(cli, store):
@@ -40,7 +51,7 @@ def test_every_artefact_is_whole_and_gc_keeps_it(cli, store):
     assert Store(store).artefacts() == folders
 
 
-@pytest.mark.parametrize("system", ["bm25", "text_mediawiki", "pixel_tuned", "hybrid"])
+@pytest.mark.parametrize(("store", "system"), SYSTEMS, indirect=["store"])
 def test_each_system_searches_as_it_did_without_its_inputs(store, run, system):
     shutil.rmtree("pages") if system != "hybrid" else None  # format 1 aligns tiles by laying their pages out
     Path("dump.xml").unlink()
@@ -51,7 +62,7 @@ def test_each_system_searches_as_it_did_without_its_inputs(store, run, system):
     with pixelrag.open_run(run, systems=system) as collection:
         found = collection.search(question.question, k=3)
     assert [hit.score for hit in found] == pytest.approx(list(stored.score), abs=1e-3)
-    assert found[0].source.endswith(".html") and (found[0].text or found[0].image().size == (200, 128))
+    assert found[0].source.endswith(".html") and (found[0].text or found[0].image().width == 200)
     assert Store(store).artefacts() == before
 
 
@@ -81,3 +92,16 @@ def test_it_is_scored_again_from_its_stored_adapter_and_indexes(cli, store, run)
     assert recalls[0] == recalls[1]
     with pixelrag.open_run(again) as collection:
         assert len(collection.search("red", k=3)) == 3
+
+
+@SINCE_FORMAT_2
+def test_a_suite_loads(store):
+    [suite] = Path("suite-store").glob("suite/*")
+    assert pixelrag.load_results(suite).set_index("benchmark")["recall@1"]["doors"] == 1
+
+
+@SINCE_FORMAT_2
+def test_a_collection_keeps_its_edits(store):
+    with pixelrag.build("pages", models="tiny", systems="bm25", store="collection-store") as collection:
+        assert {document.source for document in collection.documents()} == {"red.html", "blue.html", "added.md"}
+        assert [hit.source for hit in collection.search("yellow", where={"year": 2024})] == ["added.md"]

@@ -1,0 +1,1 @@
+<mediawiki><page><title>red</title><ns>0</ns><revision><text>It is red.</text></revision></page><page><title>green</title><ns>0</ns><revision><text>It is green.</text></revision></page><page><title>blue</title><ns>0</ns><revision><text>It is blue.</text></revision></page></mediawiki>

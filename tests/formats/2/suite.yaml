@@ -1,0 +1,2 @@
+benchmarks:
+  - {name: doors, corpus: pages, questions: questions.jsonl}
