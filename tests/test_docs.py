@@ -5,6 +5,7 @@ import pytest
 
 import pixelrag
 from docs import reference
+from pixelrag.corpus import render, units
 
 ROOT = Path(__file__).parent.parent
 
@@ -32,3 +33,16 @@ def test_every_public_name_has_a_docstring():
 def test_the_front_page_lists_every_other():
     listed = re.findall(r"\]\(([\w-]+)\.md\)", (ROOT / "docs/index.md").read_text())
     assert {*listed, "index"} == {page.stem for page in ROOT.glob("docs/*.md")}
+
+
+@pytest.mark.parametrize(
+    ("rate", "wording"),
+    [
+        (render.SPEED, r"to lossless WebP \|.*\| (\S+) \("),
+        (render.WORDS_KB, r"words take a further (\S+) KB"),
+        (units.TILE_KB, r"All five \|.*\| (\S+) \|"),
+    ],
+)
+def test_plans_use_the_measured_rates(rate, wording):
+    measurements = re.sub(r"\n(?!\|)", " ", (ROOT / "docs/measurements.md").read_text())
+    assert float(re.search(wording, measurements)[1]) == rate.value
