@@ -1,6 +1,7 @@
 """The retriever's objective: a loss over a batch's positives and hard negatives, from all ranks."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -67,9 +68,11 @@ class Scale(nn.Module):
 
     def forward(self) -> Tensor:
         """[]"""
-        if self.shift is None:
-            return self.start.clone()
-        return (self.start * self.shift[0].float().exp()).clamp(1, LARGEST_SCALE)
+        return self.start.clone() if self.shift is None else self.at(self.shift)
+
+    def at(self, shift: Tensor) -> Tensor:
+        """[1] to []"""
+        return (self.start * shift[0].float().exp()).clamp(1, LARGEST_SCALE)
 
 
 class Contrastive(Objective):
@@ -95,6 +98,17 @@ class Contrastive(Objective):
         for name, value in own_parameters(self.loss).items():
             setattr(self, f"loss_{name}", value)
         self.to(world.device)
+        self.loss_scalars = {  # listed now, since ZeRO hides the weights' shapes
+            re.sub(r"^loss(_module\.|[_.])", "loss/", name): weight
+            for name, weight in self.named_parameters()
+            if name.startswith("loss") and weight.requires_grad and weight.numel() == 1
+        }
+
+    def learned(self, whole: Callable[[Tensor], Tensor]) -> dict[str, float]:
+        numbers = {name: whole(weight).item() for name, weight in self.loss_scalars.items()}
+        if self.scale.shift is not None:
+            numbers["temperature"] = 1 / self.scale.at(whole(self.scale.shift)).item()
+        return numbers
 
     def prepare(self, step: int) -> dict[str, Any]:
         pairs = self.batches(step)

@@ -43,6 +43,10 @@ class Objective(nn.Module, ABC):
     def validate(self) -> dict[str, float]:
         """Measures on held-out pages, if there are any. The highest `score` picks the checkpoint."""
 
+    def learned(self, whole: Callable[[Tensor], Tensor]) -> dict[str, float]:
+        """Numbers that are trained but not saved with the adapter, for the log. `whole` gathers a weight."""
+        return {}
+
     def validate_on(self, pairs: Sequence[Pair]) -> dict[str, float]:
         """The same measures, as if only these were held out."""
         held_out, self.held_out = self.held_out, pairs

@@ -51,7 +51,11 @@ class DataParallel:
 
     def weights(self) -> dict[str, Tensor]:
         """Whole copies on the CPU. Every rank must call this, and `save` and `load`."""
-        return {name: weight.detach().to("cpu", copy=True) for name, weight in self.trained.items()}
+        return {name: self.whole(weight).to("cpu", copy=True) for name, weight in self.trained.items()}
+
+    def whole(self, weight: Tensor) -> Tensor:
+        """A trained weight, however the ranks share it. Every rank must call this."""
+        return weight.detach()
 
     def save(self, folder: Path) -> None:
         if self.world.rank == 0:
@@ -76,10 +80,10 @@ class Zero(DataParallel):
     def _fill_unused_gradients(self) -> None:
         """DeepSpeed keeps the gradients itself, and has stepped already."""
 
-    def weights(self) -> dict[str, Tensor]:
+    def whole(self, weight: Tensor) -> Tensor:
         from deepspeed.utils import safe_get_full_fp32_param
 
-        return {name: safe_get_full_fp32_param(weight).to("cpu", copy=True) for name, weight in self.trained.items()}
+        return safe_get_full_fp32_param(weight)
 
     def save(self, folder: Path) -> None:
         self.model.save_checkpoint(folder, "zero", exclude_frozen_parameters=True)

@@ -106,7 +106,8 @@ class Trainer:
                 f"The {broken} is not finite at step {step + 1} (loss {loss:g}, norm {norm:g}, rate {rate:g}). "
                 "Lower lr, raise the temperature, or use bfloat16 in place of float16."
             )
-        return {"step": step + 1, "loss": loss, "lr": rate, "grad_norm": norm}
+        learned = self.objective.learned(self.strategy.whole)
+        return {"step": step + 1, "loss": loss, "lr": rate, "grad_norm": norm, **learned}
 
     def _validate(self) -> dict[str, float]:
         self.objective.eval()

@@ -77,7 +77,15 @@ def test_losses_are_swept_and_their_parameters_trained(cli, settings, objectives
     assert [found(lab.Plain().load("cpu", folder)) for folder in store.glob("train/*")] == [12] * 5
     [bias] = {getattr(objective.loss, "wrapped", objective.loss).bias.item() for objective in objectives[1:]}
     assert bias != -5 == lab.SigmoidInBody.bias.item()
-    assert len({read_jsonl(path)[0]["loss"] for path in store.glob("train/*/metrics.jsonl")}) == 2
+    logs = [read_jsonl(path) for path in store.glob("train/*/metrics.jsonl")]
+    assert len({log[0]["loss"] for log in logs}) == 2
+    assert [log[-1]["loss/bias"] for log in logs if "loss/bias" in log[-1]] == [bias] * 4
+    assert not any("temperature" in log[-1] for log in logs)
+
+
+def test_a_learned_temperature_is_logged(cli, settings, objectives):
+    log = read_jsonl(cli("train", *settings, encoder("Plain"), "train.learn_temperature=true") / "metrics.jsonl")
+    assert log[0]["temperature"] != log[-1]["temperature"] == pytest.approx(1 / objectives[0].scale().item())
 
 
 @pytest.mark.parametrize("kind", ["SigmoidLate", "SigmoidOfTensor"])
