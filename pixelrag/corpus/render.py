@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 TILES_PER_PAGE = Rate(4.2, "tiles a page", "the paper's Wikipedia, at 1,024 px; a PDF counts as one page")
 PASSAGE_BYTES = Rate(4000, "bytes of a passage a tile", "assumed")
-SPEED = Rate(9.2, "tiles a core-second", "measured on Wikipedia pages without pictures")
+SPEED = Rate(10.3, "tiles a core-second", "measured on Wikipedia pages without pictures")
 WORDS_KB = Rate(4, "KB of words a tile", "measured on Wikipedia")
 WORKER_GB = Rate(0.5, "GB a worker", "measured while rendering")
 ASSEMBLY_KB = Rate(0.3, "KB of RAM a page to join a render's tables", "assumed")

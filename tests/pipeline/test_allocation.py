@@ -37,7 +37,7 @@ def paper(planned):
 
 def test_costs_follow_from_the_papers_sizes(paper):
     assert paper["render"].counts["tiles"] == pytest.approx(30e6, rel=0.01)
-    assert paper["render"].core_hours == pytest.approx(30e6 / 9.2 / 3600, rel=0.01)
+    assert paper["render"].core_hours == pytest.approx(30e6 / 10.3 / 3600, rel=0.01)
     assert paper["embed"].gpu_hours == pytest.approx(305, rel=0.01)
     assert paper["embed"].inodes == pytest.approx(2048 * 5, rel=0.01)
     assert paper["index"].disk_gb == pytest.approx(246, rel=0.01)
